@@ -1,0 +1,1 @@
+"""Exact classical image segmentation, fast on a GPU or any CPU."""
