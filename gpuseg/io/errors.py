@@ -1,0 +1,63 @@
+"""Turn whatever goes wrong with a file into one quiet, one-line error."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from .image import ImageFileError
+
+_records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", default=None)
+
+
+@contextmanager
+def file_errors(verb: str, path: str | os.PathLike[str]) -> Iterator[None]:
+    """Raise any failure as an `ImageFileError`. Decoders meet damaged data with many exception types."""
+    name = os.fspath(path)
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
+        failure = ImageFileError(f"cannot {verb} {name if name.isprintable() else repr(name)}: {cause}")
+        failure.errno = getattr(error, "errno", None)
+        raise failure from error
+
+
+@contextmanager
+def captured_logs() -> Iterator[list[logging.LogRecord]]:
+    """Collect what the decoders log in this thread, so that it is not printed."""
+    records: list[logging.LogRecord] = []
+    for name in ("tifffile", "imagecodecs"):
+        logging.getLogger(name).addFilter(_divert)
+    token = _records.set(records)
+    try:
+        yield records
+    finally:
+        _records.reset(token)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    records = _records.get()
+    if records is not None:
+        records.append(record)
+    return records is None
+
+
+def check_memory(n_bytes: int) -> None:
+    """Refuse to decode more than free memory holds."""
+    if n_bytes < 2**24:  # asking the system costs a good part of a small picture's decoding
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise MemoryError(f"its pixels need {n_bytes / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free")
+
+
+def check_page(page: int, n_pages: int) -> None:
+    """Refuse a page that the file does not have."""
+    if page >= n_pages:
+        raise ValueError(f"there is no page={page}; the last is page={n_pages - 1}")

@@ -1,0 +1,215 @@
+"""Write labels and pictures, whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+import numpy as np
+
+from .errors import file_errors
+from .image import Image
+
+
+class _Codec(NamedTuple):
+    """A format that holds one picture: its imagecodecs encoder, and what it can hold."""
+
+    encoder: str
+    options: dict[str, Any]
+    dtypes: tuple[str, ...]
+    max_side: int
+
+
+_JPEG = _Codec("jpeg8_encode", {"level": 95, "subsampling": "444"}, ("uint8",), 65_500)
+_CODECS = {
+    ".png": _Codec("png_encode", {"level": 1}, ("uint8", "uint16"), 1_000_000),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".webp": _Codec("webp_encode", {"lossless": True}, ("uint8",), 16_383),
+    ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
+}
+_SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
+_BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
+
+
+def write_labels(path: str | os.PathLike[str], labels: Any, *, like: Image | None = None) -> None:
+    """Write labels so that `read_image` gives the same values. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    path : str or path
+        The extension picks the format. TIFF (compressed) and NPY hold any labels. PNG holds one plane of
+        labels from 0 to 65,535. A file of that name is replaced.
+    labels : array of int
+        NumPy, CuPy or PyTorch array with two or more axes.
+    like : Image, optional
+        The image whose resolution, spacing and georeferencing a TIFF keeps.
+
+    Raises
+    ------
+    ImageFileError
+        If the format cannot hold the labels, or the file cannot be written.
+    """
+    check_output(path, "labels")
+    labels = _to_numpy(labels, "labels", "biu")
+    suffix = Path(path).suffix.lower()
+    with file_errors("write", path):
+        if suffix == ".png":
+            labels = _narrow(labels, ("uint8", "uint16"))
+            if labels.dtype.name not in _CODECS[".png"].dtypes:
+                raise ValueError(
+                    f"PNG holds labels from 0 to 65,535, and these run from {labels.min():,} to {labels.max():,}; "
+                    "use TIFF (.tif) or NPY (.npy)"
+                )
+        elif suffix != ".npy" and labels.nbytes < 2**30:  # larger labels may be mapped from disk: make no copy
+            labels = _narrow(labels, ("uint16", "int32"))
+        _write(Path(path), labels, has_channels=False, like=like)
+
+
+def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Image | None = None) -> None:
+    """Write a grey, colour or many-band picture. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    path : str or path
+        The extension picks the format. TIFF and NPY hold any picture. PNG holds grey or RGB in ``uint8`` or
+        ``uint16``; JPEG (lossy), WebP and BMP hold them in ``uint8``. A file of that name is replaced.
+    pixels : (H, W) or (..., H, W, C) array
+        NumPy, CuPy or PyTorch array. No channel is alpha. A grey volume needs `like`, or a last axis of 1.
+    like : Image, optional
+        The image whose resolution, spacing and georeferencing a TIFF keeps. If it is grey and has the shape
+        of `pixels`, they are grey too.
+
+    Raises
+    ------
+    ImageFileError
+        If the format cannot hold the picture as it is, or the file cannot be written.
+    """
+    check_output(path, "image")
+    pixels = _to_numpy(pixels, "pixels", "biuf")
+    grey = pixels.ndim == 2 or (like is not None and like.channel_axis is None and like.pixels.shape == pixels.shape)
+    if Path(path).suffix.lower() != ".npy":
+        if pixels.dtype == bool:
+            pixels = pixels * np.uint8(255)
+        if not grey and pixels.shape[-1] == 1:
+            pixels, grey = pixels[..., 0], True
+    with file_errors("write", path):
+        _write(Path(path), pixels, has_channels=not grey, like=like)
+
+
+def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"]) -> None:
+    """Refuse a path that cannot be written, before the work of computing what goes in it.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to be written. It may exist.
+    kind : "labels" or "image"
+        Whether it is for `write_labels` or `write_image`.
+
+    Raises
+    ------
+    ImageFileError
+        If the extension is not supported, the folder is missing, or the path is itself a folder.
+    """
+    if kind not in _SUFFIXES:
+        raise ValueError(f'kind must be "labels" or "image", not {kind!r}')
+    with file_errors("write", path):
+        path = Path(path)
+        if path.is_dir():
+            raise ValueError("it is a folder; give a file name")
+        if path.suffix.lower() not in _SUFFIXES[kind]:
+            raise ValueError(f"the extension for {kind} files must be one of {', '.join(_SUFFIXES[kind])}")
+        if not path.parent.is_dir():
+            raise ValueError(f"there is no folder {path.parent}")
+
+
+def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
+    if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
+        array = np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
+    array = np.asarray(array)
+    if array.dtype.kind not in kinds:
+        raise TypeError(f"{name} must be {'real numbers' if 'f' in kinds else 'integers'}, not {array.dtype}")
+    if array.ndim < 2 or array.size == 0:
+        raise ValueError(f"{name} must have two or more axes and not be empty, but the shape is {array.shape}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _narrow(labels: np.ndarray, dtypes: tuple[str, ...]) -> np.ndarray:
+    """The labels in the first of the dtypes that holds them, else as they are."""
+    low, high = int(labels.min()), int(labels.max())
+    fitting = (dtype for dtype in dtypes if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max)
+    return labels.astype(next(fitting, labels.dtype), copy=False)
+
+
+def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None) -> None:
+    suffix = path.suffix.lower()
+    with _atomic(path) as file:
+        if suffix == ".npy":
+            np.save(file, array, allow_pickle=False)
+        elif suffix in _CODECS:
+            file.write(_encode(suffix, array, has_channels))
+        else:
+            _write_tiff(file, array, has_channels, like)
+
+
+@contextmanager
+def _atomic(path: Path) -> Iterator[BinaryIO]:
+    """Open a hidden file beside `path`, which takes its place if all goes well."""
+    temporary = path.with_name(f".gpuseg-{os.urandom(8).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            yield file
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
+    import imagecodecs
+
+    codec = _CODECS[suffix]
+    if array.shape[2:] != ((3,) if has_channels else ()):
+        raise ValueError(f"{suffix} holds one grey or RGB plane, not shape {array.shape}; use TIFF (.tif) or NPY")
+    if array.dtype.name not in codec.dtypes:
+        raise ValueError(f"{suffix} holds {' or '.join(codec.dtypes)}, not {array.dtype}; use TIFF (.tif) or NPY")
+    if max(array.shape) > codec.max_side:
+        raise ValueError(f"{suffix} holds {codec.max_side:,} pixels a side, not {array.shape}; use TIFF (.tif) or NPY")
+    if suffix == ".webp" and not has_channels:  # WebP has no grey
+        array = np.dstack([array] * 3)
+    return getattr(imagecodecs, codec.encoder)(np.ascontiguousarray(array), **codec.options)
+
+
+def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Image | None) -> None:
+    import tifffile
+
+    tags = like.tags if like else {}
+    n_spatial = array.ndim - has_channels
+    axes = tags.get("axes", "").rstrip("CS")
+    metadata: dict[str, Any] = {}
+    if len(axes) != n_spatial or not axes.endswith("YX"):
+        axes = "Q" * (n_spatial - 2) + "YX"
+    if like and like.spacing and len(like.spacing) == n_spatial:
+        axes = axes.replace("QYX", "ZYX")
+        metadata["gpuseg_spacing"] = dict(zip(axes, map(float, like.spacing), strict=True))
+    tifffile.imwrite(
+        file,
+        array,
+        bigtiff=array.nbytes > _BIGTIFF_BYTES,
+        photometric="rgb" if has_channels and array.shape[-1] == 3 else "minisblack",
+        planarconfig="contig" if has_channels else None,
+        compression="zlib",
+        compressionargs={"level": 1},
+        maxworkers=1,
+        metadata=metadata | {"axes": axes + "S" * has_channels},
+        resolution=tags.get("resolution"),
+        resolutionunit=tags.get("resolution_unit"),
+        extratags=[
+            (code, dtype, count, value.encode() if isinstance(value, str) else value, True)
+            for code, dtype, count, value in tags.get("geotiff", ())
+        ],
+    )
