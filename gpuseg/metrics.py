@@ -25,7 +25,7 @@ class Scores(NamedTuple):
 
 
 class _Regions(NamedTuple):
-    """Each pixel's region as a small index, and each region's area. Some areas may be 0."""
+    """Each pixel's region as a small number, and each region's area. Some areas may be 0."""
 
     ids: np.ndarray
     areas: np.ndarray

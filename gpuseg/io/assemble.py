@@ -69,3 +69,10 @@ def stack_pages(pages: list[Image]) -> Image:
         mask = np.stack([np.ones(shape, bool) if page.mask is None else page.mask for page in pages])
     pixels = np.stack([page.pixels for page in pages])
     return Image(pixels, first.channel_axis, mask, None, first.tags | {"axes": "I" + first.tags["axes"]})
+
+
+def stack_frames(frames: np.ndarray, page: int | None) -> Image:
+    """Make an image of one or all of an animation's (I, Y, X, S) frames, where a second or fourth sample is alpha."""
+    alpha = -1 if frames.shape[-1] in (2, 4) else None
+    chosen = frames if page is None else [frames[page].copy()]
+    return stack_pages([assemble(frame, {"axes": "YXS"}, alpha=alpha) for frame in chosen])

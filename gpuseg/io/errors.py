@@ -59,5 +59,7 @@ def check_memory(n_bytes: int) -> None:
 
 def check_page(page: int, n_pages: int) -> None:
     """Refuse a page that the file does not have."""
+    if n_pages == 0:
+        raise ValueError("the file is cut off or damaged (it has no pages)")
     if page >= n_pages:
         raise ValueError(f"there is no page={page}; the last is page={n_pages - 1}")

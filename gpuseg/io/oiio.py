@@ -1,4 +1,4 @@
-"""Read everything but TIFF and NPY, through OpenImageIO."""
+"""Read JPEG, still PNG and WebP, and every format that has no reader of its own here, through OpenImageIO."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def read_oiio(file: BinaryIO, page: int | None) -> Image:
 
 
 def _check_decoded(reader: Any, file: BinaryIO, failed: bool) -> None:
-    """Raise the reader's complaint: a cut-off JPEG or animation gives pixels as well as one."""
+    """Raise the reader's complaint: a cut-off JPEG gives pixels as well as one."""
     message = reader.geterror()
     if not failed and _HARMLESS.search(message):
         # libjpeg reports only its first complaint, so see that the last scan has its end marker.
@@ -75,6 +75,6 @@ def _to_image(samples: Any, spec: Any) -> Image:
     x, y = spec.get_float_attribute("XResolution"), spec.get_float_attribute("YResolution")
     if unit and x > 0 and y > 0:
         tags |= {"resolution": (x * unit[1], y * unit[1]), "resolution_unit": unit[0]}
-    names = spec.channelnames  # spec.alpha_channel is out of range for GIF
+    names = spec.channelnames
     alpha = names.index("A") if "A" in names and len(names) > 1 else None
     return assemble(samples, tags, alpha=alpha, orientation=spec.get_int_attribute("Orientation", 1))

@@ -6,7 +6,7 @@ import struct
 import zlib
 from typing import BinaryIO
 
-from .assemble import assemble, stack_pages
+from .assemble import stack_frames
 from .errors import check_memory, check_page
 from .image import Image
 from .oiio import read_oiio
@@ -24,14 +24,11 @@ def read_png(file: BinaryIO, page: int | None) -> Image:
     width, height, bits = struct.unpack_from(">IIB", data, 16)
     check_memory(n_frames * width * height * 4 * max(bits // 8, 1))
     frames = imagecodecs.apng_decode(data)
-    frames = frames.reshape(len(frames), height, width, -1)
-    alpha = -1 if frames.shape[-1] in (2, 4) else None
-    chosen = frames if page is None else [frames[page]]
-    return stack_pages([assemble(frame, {"axes": "YXS"}, alpha=alpha) for frame in chosen])
+    return stack_frames(frames.reshape(len(frames), height, width, -1), page)
 
 
 def _check_chunks(data: memoryview) -> int:
-    """Check that the chunks are whole and the pixels' checksums right, and count the animation's frames."""
+    """Check that the chunks are whole and the pixels' checksums right, and count the frames."""
     start, n_frames = 8, 0
     while start + 12 <= len(data):
         length, name = struct.unpack_from(">I4s", data, start)
@@ -43,6 +40,6 @@ def _check_chunks(data: memoryview) -> int:
         critical = name[:1].isupper()
         if critical and zlib.crc32(data[start + 4 : end]) != int.from_bytes(data[end : end + 4]):
             raise ValueError("the file is damaged (a PNG checksum is wrong)")
-        n_frames += name == b"fcTL"
+        n_frames += name == b"fcTL" or (name == b"IDAT" and n_frames == 0)  # the first picture needs no fcTL
         start = end + 4
     raise ValueError("the file is cut off (the PNG has no end)")

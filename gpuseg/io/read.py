@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from .errors import captured_logs, check_memory, check_page, file_errors
+from .gif import read_gif
 from .image import Image
 from .oiio import read_oiio
 from .png import read_png
 from .tiff import read_tiff
+from .webp import read_webp
 
 
 def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Image:
@@ -48,7 +50,7 @@ def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Imag
         if not stat.S_ISREG(mode):
             raise ValueError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
         with path.open("rb") as file:
-            magic = file.read(8)
+            magic = file.read(12)
             file.seek(0)
             if not magic:
                 raise ValueError("the file is empty")
@@ -56,6 +58,10 @@ def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Imag
                 return read_tiff(file, page)
             if magic.startswith(b"\x89PNG"):
                 return read_png(file, page)
+            if magic.startswith((b"GIF87a", b"GIF89a")):
+                return read_gif(file, page)
+            if magic.startswith(b"RIFF") and magic.endswith(b"WEBP"):
+                return read_webp(file, page)
             if magic.startswith(b"\x93NUMPY"):
                 return _read_npy(path, page)
             return read_oiio(file, page)

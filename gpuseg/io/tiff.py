@@ -28,10 +28,8 @@ def read_tiff(file: BinaryIO, page: int | None) -> Image:
         masks = [each for each in stored if each.keyframe.is_mask and not each.keyframe.is_reduced]
         pages = [each for each in pages if not each.keyframe.is_reduced] or pages[:1]
         _check_whole(stored, tiff.filehandle.size, logs)
-        if not pages:
-            raise ValueError("the file is cut off or damaged (the TIFF has no pages)")
         check_page(page or 0, len(pages))
-        parts = _stated_series(tiff, pages) or pages if page is None else [pages[page]]
+        parts = (_stated_series(tiff, pages) or pages) if page is None else [pages[page]]
         n_bytes = sum(part.nbytes * (3 if part.keyframe.photometric == PALETTE else 1) for part in parts)
         check_memory(n_bytes * min(len(parts), 2))  # stacking makes a copy
         mask_page = masks[0] if len(masks) == len(pages) == 1 else None
@@ -88,6 +86,7 @@ def _channels_last(samples: np.ndarray, axes: str, page: Any) -> tuple[np.ndarra
     if "Y" not in axes or "X" not in axes:  # an array's own shape, stored with no names for its axes
         axes = "Q" * (samples.ndim - len(page.axes)) + page.axes
         samples = samples.reshape(*samples.shape[: len(axes) - len(page.axes)], *page.shape)
+    axes = axes.replace("XQ", "XS") if axes.endswith("XQ") else axes  # an array saved with a last axis of 1
     leading = [index for index, letter in enumerate(axes) if letter not in "YXCS"]
     spatial = [*leading, axes.index("Y"), axes.index("X")]
     channels = [axes.index(letter) for letter in "CS" if letter in axes]
