@@ -1,1 +1,27 @@
-"""Exact classical image segmentation, fast on a GPU or any CPU."""
+"""Exact classical image segmentation, fast on a GPU or any CPU.
+
+Every image function takes these options:
+
+channel_axis : int, None or "auto"
+    The axis of the channels, or None if there are none. "auto" takes a 2-D array as grey, and finds at most 4
+    channels on the last axis of a 3-D array, or else on the first.
+mask : array of bool, optional
+    False leaves a pixel out, as does NaN or infinity in any channel, or a masked array's mask.
+    Such a pixel tints no neighbour, and gets the label ``start_label - 1``.
+data_range : (low, high) or high, optional
+    The values of black and white. Colour distances count that range as 255. The default is (0, 255) for
+    ``uint8``; (0, 1) for ``bool`` and values of about that range; (0, 255) for whole numbers inside it;
+    and otherwise the image's smallest and largest value.
+start_label : int
+    The first region's label.
+device : "auto", "cpu", "cuda" or "cuda:N"
+    "auto" is the image's GPU, else a usable GPU, else the CPU.
+"""
+
+from gpuseg import io, metrics
+from gpuseg.backend.threads import get_threads, set_threads
+from gpuseg.methods.felzenszwalb import felzenszwalb
+
+__version__ = "0.1.0"
+
+__all__ = ["felzenszwalb", "get_threads", "io", "metrics", "set_threads"]

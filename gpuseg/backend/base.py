@@ -1,0 +1,53 @@
+"""What an algorithm may ask of a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias, TypeVar
+
+#: A NumPy or CuPy array, whichever the backend works with.
+Array: TypeAlias = Any
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Backend(ABC):
+    """One device. Algorithms are written against this, and never ask which kind they have."""
+
+    #: ``"cpu"`` or ``"cuda:N"``.
+    name: str
+    #: NumPy or CuPy.
+    xp: Any
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[Any]:
+        """Return the context in which this device's arrays are used."""
+
+    @abstractmethod
+    def adopt(self, array: Array) -> Array:
+        """Return a NumPy or CuPy array on this device. It is copied only if it is elsewhere."""
+
+    @abstractmethod
+    def launch(self, kernel: str, count: int, *arguments: Any) -> None:
+        """Run ``kernels/<kernel>.cu``, or its twin, on ``count`` work items. Arrays must be C-contiguous."""
+
+    @abstractmethod
+    def argsort(self, keys: Array) -> Array:
+        """Return the stable ``int64`` order of a 1-D array of integers or ``float64``, none negative or -0.0."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Apply a function to independent items, side by side where that is faster."""
+
+    @abstractmethod
+    def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
+        """Return how many of an image's pixels to work on at once, given the working memory of each."""
+
+    @abstractmethod
+    def window_span(self, edges: int) -> int:
+        """Return how many of a merge's edges to filter at once."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Return the bytes that a job may still allocate."""

@@ -1,0 +1,60 @@
+"""The backend for NumPy and the Numba twins."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backend.base import Array, Backend, Item, Result
+from gpuseg.backend.threads import map_on_threads, threads_at_hand
+
+LARGEST_TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
+SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
+
+
+@cache
+def _twin(name: str) -> Callable[..., None]:
+    return getattr(import_module(f"gpuseg.twins.{name}"), name)
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    if not array.flags.c_contiguous:
+        raise TypeError("a kernel's arrays must be C-contiguous")
+    return array.ravel()
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    xp = np
+
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def adopt(self, array: Array) -> Array:
+        return array if isinstance(array, np.ndarray) else array.get()
+
+    def launch(self, kernel: str, count: int, *arguments: Any) -> None:
+        if count:
+            _twin(kernel)(count, *[_flat(value) if isinstance(value, np.ndarray) else value for value in arguments])
+
+    def argsort(self, keys: Array) -> Array:
+        from gpuseg.backend.packed_sort import argsort  # imports Numba
+
+        return argsort(keys.view(np.uint64) if keys.itemsize == 8 else keys.astype(np.uint64))
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return map_on_threads(function, items)
+
+    def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
+        return min(max(-(-pixels // threads_at_hand()), SMALLEST_TILE), LARGEST_TILE)
+
+    def window_span(self, edges: int) -> int:
+        return 256
+
+    def free_memory(self) -> int:
+        import psutil
+
+        return psutil.virtual_memory().available

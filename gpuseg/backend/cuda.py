@@ -1,0 +1,82 @@
+"""The backend for CuPy and the CUDA kernels."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backend import notices
+from gpuseg.backend.base import Array, Backend, Item, Result
+from gpuseg.backend.sources import OPTIONS, Parameter, constant, kernel_source
+
+WINDOWS = 128  # more windows shorten the merge's serial path, and each costs four grid barriers
+SMALLEST_WINDOW = 4096
+LARGEST_TILE = 1 << 28
+SMALLEST_TILE = 1 << 16
+
+
+class CudaBackend(Backend):
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        self.name, self.xp, self.index = f"cuda:{index}", cupy, index
+        self._kernels: dict[str, Any] = {}
+        self._block = constant("prelude.cuh", "BLOCK")
+        multiprocessors = cupy.cuda.Device(index).attributes["MultiProcessorCount"]
+        self._resident_blocks = min(
+            multiprocessors * constant("grid_barrier.cuh", "BLOCKS_PER_SM"), constant("grid_barrier.cuh", "MAX_BLOCKS")
+        )
+
+    def active(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self.index)
+
+    def adopt(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):  # CuPy has neither big-endian numbers nor long doubles
+            array = array.astype(np.float64 if array.itemsize > 8 else array.dtype.newbyteorder("="), copy=False)
+        return self.xp.asarray(array)
+
+    def launch(self, kernel: str, count: int, *arguments: Any) -> None:
+        source = kernel_source(kernel)
+        values = tuple(
+            self._checked(kernel, parameter, value)
+            for parameter, value in zip(source.parameters, (count, *arguments), strict=True)
+        )
+        if not count:
+            return
+        if kernel not in self._kernels:
+            compiled = self.xp.RawKernel(source.text, kernel, OPTIONS, enable_cooperative_groups=source.cooperative)
+            compiled.compile(log_stream=notices.CompilerLog())
+            self._kernels[kernel] = compiled
+        blocks = -(-count // self._block)
+        if source.cooperative:
+            blocks = min(blocks, self._resident_blocks)
+        self._kernels[kernel]((blocks,), (self._block,), values)
+
+    def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
+        """CuPy passes any array as a bare pointer, and any Python number as 64 bits."""
+        if not parameter.is_array:
+            if isinstance(value, int | np.integer) or (isinstance(value, float) and parameter.dtype.kind == "f"):
+                return parameter.dtype.type(value)
+        elif isinstance(value, self.xp.ndarray) and value.dtype == parameter.dtype and value.flags.c_contiguous:
+            return value
+        kind = "C-contiguous device array" if parameter.is_array else "number"
+        raise TypeError(f"{kernel}: {parameter.name} must be a {kind} of {parameter.dtype}")
+
+    def argsort(self, keys: Array) -> Array:
+        # Doubles that are not negative sort as their bits do, and integer keys get a radix sort.
+        return self.xp.argsort(keys.view(np.int64) if keys.dtype == np.float64 else keys, kind="stable")
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return [function(item) for item in items]
+
+    def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
+        if pixels <= SMALLEST_TILE:
+            return pixels
+        return min(max(self.free_memory() // (2 * bytes_per_pixel), SMALLEST_TILE), LARGEST_TILE)
+
+    def window_span(self, edges: int) -> int:
+        return max(-(-edges // WINDOWS), SMALLEST_WINDOW)
+
+    def free_memory(self) -> int:
+        return self.xp.cuda.Device(self.index).mem_info[0] + self.xp.get_default_memory_pool().free_bytes()

@@ -1,0 +1,134 @@
+"""An image with its axes, value range and missing pixels worked out."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Array, Backend, select_backend
+from gpuseg.inputs import ranges
+from gpuseg.inputs.arrays import is_instance, take_array
+from gpuseg.inputs.axes import find_channel_axis
+from gpuseg.io import Image, from_pil
+from gpuseg.tiles import Box, Tiling
+
+MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
+UNCHECKED_BYTES = 1 << 26  # a job this small is not worth asking the system about
+
+
+class Picture(NamedTuple):
+    backend: Backend
+    #: ``(channels, *shape)``: a view of the caller's pixels, or their copy on the backend's device.
+    pixels: Array
+    #: Where the caller's array has its channels.
+    channel_axis: int | None
+    #: False where the caller left a pixel out.
+    mask: Array | None
+    #: No pixel is masked, NaN or infinite.
+    complete: bool
+    #: Black and white.
+    data_range: tuple[float, float]
+    #: Turns a result into the caller's kind of array.
+    give_back: Callable[[Array], Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape[1:]
+
+    @property
+    def channels(self) -> int:
+        return self.pixels.shape[0]
+
+    def present(self, box: Box) -> Array:
+        """Return False for each missing pixel of a box."""
+        finite = self.backend.xp.isfinite(self.pixels[:, *box]).all(axis=0)
+        return finite if self.mask is None else finite & self.mask[box]
+
+    def read(self, box: Box) -> Array:
+        """Return a box's working values, on which black to white is 0 to 255: contiguous, with NaN where missing."""
+        planes, (low, high) = self.pixels[:, *box].astype(np.float64, order="C"), self.data_range
+        if not self.complete:
+            planes = self.backend.xp.where(self.present(box), planes, np.nan)
+        if self.data_range != (0, 255) or self.pixels.dtype != np.uint8:  # for bytes, this would change nothing
+            planes -= low
+            planes *= 255
+            planes /= high - low or 1
+        return planes
+
+
+def open_picture(
+    image: Any, channel_axis: Any, mask: Any, data_range: Any, device: Any, bytes_per_pixel: Callable[[int, int], int]
+) -> Picture:
+    """Apply the conventions that every image function shares.
+
+    ``bytes_per_pixel(axes, channels)`` is the memory that the method keeps for the whole image.
+    """
+    masks = [mask]
+    if is_instance(image, "PIL.Image", "Image"):
+        image = from_pil(image)
+    if isinstance(image, Image):
+        masks.append(image.mask)
+        image, channel_axis = image.pixels, _file_channel_axis(image) if channel_axis == "auto" else channel_axis
+    given = take_array("image", image)
+    axis = find_channel_axis(given.array.shape, channel_axis)
+    if is_instance(image, "numpy.ma", "MaskedArray") and image.mask.any():
+        masks.append(~image.mask if axis is None else ~image.mask.any(axis))
+    chosen_range = None if data_range is None else ranges.check_range(data_range)
+
+    backend = select_backend(device, given.gpu)
+    shape = tuple(length for index, length in enumerate(given.array.shape) if index != axis)
+    with backend.active():
+        _check_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
+        pixels = backend.adopt(given.array)
+        pixels = pixels[None] if axis is None else backend.xp.moveaxis(pixels, axis, 0)
+        mask = _combine_masks(backend, masks, shape)
+        found = _survey(backend, pixels, mask)
+    low, high = chosen_range or ranges.default_range(pixels.dtype, found)
+    ranges.check_overflow(found, low, high)
+    return Picture(backend, pixels, axis, mask, found.complete, (low, high), given.give_back)
+
+
+def _file_channel_axis(image: Image) -> Any:
+    spatial_axes = image.tags.get("axes", "").rstrip("SC")
+    if image.channel_axis != "auto" and len(spatial_axes) > 2 and spatial_axes != "ZYX":
+        raise ValueError(
+            f"image holds {math.prod(image.pixels.shape[: len(spatial_axes) - 2])} pages or frames; "
+            f"choose one with read_image(path, page=N), or pass channel_axis={image.channel_axis} for a volume"
+        )
+    return image.channel_axis
+
+
+def _check_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
+    pixels = math.prod(shape)
+    need, way_out = pixels * bytes_per_pixel, "segment a part of it or a smaller copy"
+    if need > UNCHECKED_BYTES and need > (free := backend.free_memory()):
+        raise MemoryError(
+            f"an image of shape {shape} needs up to {need / 2**30:.1f} GiB, "
+            f"and {backend.name} has {free / 2**30:.1f} GiB free; {way_out}"
+        )
+    if pixels > MOST_PIXELS:
+        raise ValueError(f"image has shape {shape}, past the limit of {MOST_PIXELS:,} pixels; {way_out}")
+
+
+def _combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -> Array | None:
+    combined = None
+    for mask in masks:
+        if mask is None:
+            continue
+        array = take_array("mask", mask).array
+        if array.shape != shape:
+            raise ValueError(f"mask has shape {array.shape}; give one of the image's spatial shape, {shape}")
+        array = backend.adopt(array).astype(bool, copy=False)
+        combined = array if combined is None else combined & array
+    return combined
+
+
+def _survey(backend: Backend, pixels: Array, mask: Array | None) -> ranges.Survey:
+    if pixels.dtype in (np.uint8, np.bool_):  # their type says all that is needed
+        return ranges.Survey(0, 255, complete=mask is None)
+    shape = pixels.shape[1:]
+    boxes = Tiling(shape, backend.tile_pixels(math.prod(shape), 4 * pixels.itemsize * len(pixels))).boxes
+    return ranges.combine(
+        backend.map(lambda box: ranges.survey(backend, pixels[:, *box], None if mask is None else mask[box]), boxes)
+    )

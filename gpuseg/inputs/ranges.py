@@ -1,0 +1,72 @@
+"""What is black and what is white in an image."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpuseg.backend import Array, Backend
+from gpuseg.checks import number
+
+#: ``(low, high)``, ``high`` alone, or None to choose from the image.
+DataRange: TypeAlias = float | Sequence[float] | None
+
+LARGEST_VALUE = 1e150  # its square, and sums of many such, are finite
+
+
+class Survey(NamedTuple):
+    """The values of the pixels that are present."""
+
+    least: float = math.inf
+    most: float = -math.inf
+    #: All are whole numbers from 0 to 255.
+    bytes: bool = True
+    #: No pixel is missing.
+    complete: bool = True
+
+
+def survey(backend: Backend, values: Array, mask: Array | None) -> Survey:
+    """Look over ``(channels, *shape)`` values. Each number that it returns is a host sync."""
+    xp, complete = backend.xp, mask is None
+    least, most = float(values.min()), float(values.max())
+    if not (complete and math.isfinite(least) and math.isfinite(most)):
+        present = xp.isfinite(values).all(axis=0)
+        values, complete = values[:, present if mask is None else present & mask], False
+        if not values.size:
+            return Survey(complete=False)
+        least, most = float(values.min()), float(values.max())
+    whole = least >= 0 and most <= 255 and (values.dtype.kind != "f" or bool((xp.rint(values) == values).all()))
+    return Survey(least, most, whole, complete)
+
+
+def combine(parts: Sequence[Survey]) -> Survey:
+    least, most, whole, complete = zip(*parts, strict=True)
+    return Survey(min(least), max(most), all(whole), all(complete))
+
+
+def check_range(data_range: Any) -> tuple[float, float]:
+    ends = data_range if np.ndim(data_range) else (0, data_range)
+    if len(ends) == 2:
+        low, high = (number("data_range", end, least=-LARGEST_VALUE, most=LARGEST_VALUE) for end in ends)
+        if low < high:
+            return low, high
+    raise ValueError(f"data_range={data_range!r} is not a range; give (low, high) with low < high, or a high above 0")
+
+
+def default_range(dtype: np.dtype, found: Survey) -> tuple[float, float]:
+    if dtype == np.uint8:
+        return 0.0, 255.0
+    if dtype == np.bool_ or (found.least >= -0.5 and 0.02 <= found.most <= 1.5):
+        return 0.0, 1.0
+    return (0.0, 255.0) if found.bytes else (found.least, found.most)
+
+
+def check_overflow(found: Survey, low: float, high: float) -> None:
+    """Refuse values whose colour distances would not be finite."""
+    for value in (found.least, found.most):
+        if math.isfinite(value) and not abs(value - low) * 255 / (high - low or 1) <= LARGEST_VALUE:
+            raise ValueError(
+                f"image holds values from {found.least:g} to {found.most:g}, too far apart to compare; "
+                "if one marks missing data, leave it out with mask"
+            )

@@ -1,0 +1,1 @@
+"""The segmentation methods, one to a module."""

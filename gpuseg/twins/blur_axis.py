@@ -1,0 +1,46 @@
+"""The twin of ``kernels/blur_axis.cu``."""
+
+import numpy as np
+
+from gpuseg.twins._jit import at, inline, twin
+
+RUN = 1024  # elements that stay in the first-level cache while each tap is added
+
+
+@inline
+def reflect(position: int, length: int) -> int:
+    if 0 <= position < length:
+        return position
+    position = (-1 - position if position < 0 else position) % (2 * length)
+    return position if position < length else 2 * length - 1 - position
+
+
+@twin
+def blur_axis(
+    count: int,
+    source: np.ndarray,
+    length: int,
+    inner: int,
+    skip: int,
+    kept: int,
+    taps: np.ndarray,
+    radius: int,
+    out: np.ndarray,
+) -> None:
+    for outer in range(count // (kept * inner)):
+        line, position = outer * length * inner, skip
+        while position < skip + kept:
+            # Away from the ends, neighbouring positions make one contiguous run.
+            clear = min(length - radius, skip + kept) - position if position >= radius else 1
+            positions = max(min(clear, RUN // inner), 1)
+            centre, target = line + position * inner, (outer * kept + position - skip) * inner
+            tap = taps[0]
+            for i in range(positions * inner):
+                out[at(target + i)] = source[at(centre + i)] * tap
+            for r in range(radius, 0, -1):
+                left = line + reflect(position - r, length) * inner
+                right = line + reflect(position + r, length) * inner
+                tap = taps[r]
+                for i in range(positions * inner):
+                    out[at(target + i)] += (source[at(left + i)] + source[at(right + i)]) * tap
+            position += positions

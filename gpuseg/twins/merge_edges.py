@@ -1,0 +1,94 @@
+"""The twin of ``kernels/merge_edges.cu``. With one thread, a window's survivors need no clusters."""
+
+import numpy as np
+
+from gpuseg.twins._jit import at, inline, twin
+from gpuseg.twins._union_find import find_root
+
+SETTLED, REFUSED, DEFERRED = 0, 1, 2
+RECENT_BITS = 12  # of the table that remembers which pairs of regions have a deferred edge
+
+
+@inline
+def live(size: int, limit: float, weight: float, min_size: int) -> bool:
+    return abs(size) < min_size if min_size else (size < 0) | (weight <= limit)
+
+
+@twin
+def merge_edges(
+    count: int,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    order: np.ndarray,
+    scale: float,
+    min_size: int,
+    nodes: int,
+    parent: np.ndarray,
+    size: np.ndarray,
+    limit: np.ndarray,
+    span: int,
+    memory: np.ndarray,
+    fate: np.ndarray,
+) -> None:
+    recent = np.zeros(1 << RECENT_BITS, np.uint64)
+    items, lefts, rights = memory[:span], memory[span : 2 * span], memory[2 * span : 3 * span]
+    heavy = np.empty(span)
+    # Under the paper's rule, edges to waiting regions count as the last of their ties, so that a flat area
+    # merges before it starts to wait. `held` lists the regions that will wait once the weight rises.
+    held, holding, held_at = memory[3 * span :], 0, 0.0
+
+    for start in range(0, count, span):
+        # The filter has no branches, so its cache misses overlap. It looks two steps up, which mostly finds the root.
+        survivors = 0
+        for item in range(min(span, count - start)):
+            edge = at(order[at(start + item)])
+            u, v = np.uint32(ends[edge + edge]), np.uint32(ends[edge + edge + at(1)])
+            a, b = parent[np.uint32(parent[u])], parent[np.uint32(parent[v])]
+            a, b = parent[np.uint32(a)], parent[np.uint32(b)]
+            parent[u], parent[v] = a, b
+            items[at(survivors)], lefts[at(survivors)], rights[at(survivors)] = item, a, b
+            fate[at(start + item)] = SETTLED
+            survivors += a != b
+        for survivor in range(survivors):
+            heavy[survivor] = weights[at(order[at(start + items[survivor])])]
+
+        for survivor in range(survivors):
+            a, b = find_root(parent, lefts[survivor]), find_root(parent, rights[survivor])
+            if a == b:
+                continue
+            weight, position = heavy[survivor], at(start + items[survivor])
+            if holding and (min_size or weight > held_at):
+                for i in range(holding):
+                    root = find_root(parent, held[i])
+                    size[root] = -abs(size[root])
+                holding = 0
+            size_a, size_b = size[a], size[b]
+            live_a, live_b = live(size_a, limit[a], weight, min_size), live(size_b, limit[b], weight, min_size)
+            if not (live_a | live_b if min_size else live_a & live_b):
+                fate[position] = REFUSED
+            elif live_a & (size_a < 0) | live_b & (size_b < 0):
+                # Only the first edge between two regions can merge them.
+                pair = at(min(a, b)) << at(32) | at(max(a, b))
+                slot = pair * at(0x9E3779B97F4A7C15) >> at(64 - RECENT_BITS)
+                fate[position] = SETTLED if recent[slot] == pair else DEFERRED
+                recent[slot] = pair
+                if live_a & (size_a > 0) | live_b & (size_b > 0):
+                    root = a if live_a & (size_a > 0) else b
+                    if holding == len(held):
+                        size[root] = -size[root]
+                    else:
+                        held[at(holding)], held_at = root, weight
+                        holding += 1
+            else:
+                keeps_a = abs(size_a) >= abs(size_b)
+                kept, gone = (a, b) if keeps_a else (b, a)
+                parent[gone] = kept
+                if not min_size:
+                    size[kept] = size_a + size_b
+                    limit[kept] = weight + scale / (size_a + size_b)
+                elif live_a & live_b:
+                    size[kept] = size_a + size_b
+
+    for i in range(holding):
+        root = find_root(parent, held[i])
+        size[root] = -abs(size[root])

@@ -1,0 +1,99 @@
+"""Slow, plain statements of the algorithms. They share no code with the package."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, maximum_filter
+
+
+def working_values(image, data_range=(0, 255)):
+    """Channels last, on the scale of 0 to 255."""
+    low, high = data_range
+    return (np.asarray(image, np.float64) - low) * 255 / (high - low)
+
+
+def smooth(values, sigma, present):
+    def blur(array):
+        return gaussian_filter(array, sigma, mode="reflect", truncate=4)
+
+    blurred = np.stack([blur(np.where(present, plane, 0)) for plane in np.moveaxis(values, -1, 0)], axis=-1)
+    near_a_gap = present & maximum_filter(~present, 2 * int(4 * sigma + 0.5) + 1, mode="constant")
+    blurred[near_a_gap] /= blur(present * 1.0)[near_a_gap][:, None]
+    return blurred
+
+
+def neighbour_pairs(present, connectivity):
+    """Pairs of flat pixel indices, in order of edge id."""
+    steps = [
+        step
+        for step in itertools.product((-1, 0, 1), repeat=present.ndim)
+        if step > (0,) * present.ndim and np.count_nonzero(step) <= connectivity
+    ]
+    index = {pixel: flat for flat, pixel in enumerate(np.ndindex(present.shape)) if present[pixel]}
+    for pixel, flat in index.items():
+        for step in steps:
+            other = tuple(map(sum, zip(pixel, step, strict=True)))
+            if other in index:
+                yield flat, index[other]
+
+
+def sorted_edges(values, present, connectivity):
+    colours = values.reshape(-1, values.shape[-1]).tolist()
+    edges = []
+    for u, v in neighbour_pairs(present, connectivity):
+        total = 0.0
+        for a, b in zip(colours[u], colours[v], strict=True):
+            total += (a - b) * (a - b)
+        edges.append((math.sqrt(total), u, v))
+    return sorted(edges, key=lambda edge: edge[0])
+
+
+class Sets:
+    def __init__(self, count):
+        self.parent, self.size, self.inner = list(range(count)), [1] * count, [0.0] * count
+
+    def find(self, node):
+        while self.parent[node] != node:
+            self.parent[node] = self.parent[self.parent[node]]
+            node = self.parent[node]
+        return node
+
+    def join(self, a, b, weight=0.0):
+        a, b = self.find(a), self.find(b)
+        if a != b:
+            self.parent[b], self.inner[a] = a, weight
+            self.size[a] += self.size[b]
+
+    def merge_by_evidence(self, edges, scale):
+        for weight, u, v in edges:
+            a, b = self.find(u), self.find(v)
+            if weight <= min(self.inner[a] + scale / self.size[a], self.inner[b] + scale / self.size[b]):
+                self.join(a, b, weight)
+
+    def merge_by_size(self, edges, min_size):
+        for weight, u, v in edges:
+            if min(self.size[self.find(u)], self.size[self.find(v)]) < min_size:
+                self.join(u, v, weight)
+
+    def labels(self, present):
+        return renumber(np.reshape([self.find(node) for node in range(present.size)], present.shape), present)
+
+
+def renumber(labels, present=None):
+    """Number regions from 1 in raster order, with 0 for the pixels that are not present."""
+    present = np.ones(labels.shape, bool) if present is None else present
+    numbers, out = {}, np.zeros(labels.shape, np.int32)
+    out[present] = [numbers.setdefault(label, len(numbers) + 1) for label in labels[present].tolist()]
+    return out
+
+
+def felzenszwalb(values, scale=100, sigma=0.8, min_size=20, connectivity=None, mask=None):
+    """``values`` are working values, with channels last."""
+    values = np.asarray(values, np.float64)
+    present = np.ones(values.shape[:-1], bool) if mask is None else mask
+    edges = sorted_edges(smooth(values, sigma, present), present, connectivity or present.ndim)
+    sets = Sets(present.size)
+    sets.merge_by_evidence(edges, scale)
+    sets.merge_by_size(edges, min_size)
+    return sets.labels(present)
