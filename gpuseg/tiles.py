@@ -25,6 +25,14 @@ def grow(box: Box, margin: int, shape: Sequence[int]) -> Box:
     )
 
 
+def shrink(box: Box, shape: Sequence[int]) -> Box:
+    """Return a box without the pixels that touch the rest of the image."""
+    return tuple(
+        slice(side.start + (side.start > 0), side.stop - (side.stop < length))
+        for side, length in zip(box, shape, strict=True)
+    )
+
+
 def within(inner: Box, outer: Box) -> Box:
     """Return a box as counted from the corner of one that contains it."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
@@ -39,23 +47,39 @@ def places(backend: Backend, box: Box, shape: Sequence[int]) -> Array:
     return place
 
 
-class Tiling:
-    """An image divided into boxes of nearly equal size and sides, with at most about ``pixels`` in each."""
+def contains(box: Box, place: Array, shape: Sequence[int]) -> Array:
+    """Return whether a box holds each of these positions in the image's raster order."""
+    inside = place >= 0
+    for side, length in zip(reversed(box), reversed(shape), strict=True):
+        coordinate, place = place % length, place // length
+        inside &= (coordinate >= side.start) & (coordinate < side.stop)
+    return inside
 
-    def __init__(self, shape: tuple[int, ...], pixels: int) -> None:
-        self.shape, self.counts = shape, [1] * len(shape)
-        while math.prod(shape) > pixels * math.prod(self.counts):
-            self.counts[max(range(len(shape)), key=lambda axis: shape[axis] / self.counts[axis])] += 1
-        sides = [
-            [slice(-(-i * length // count), -(-(i + 1) * length // count)) for i in range(count)]
-            for length, count in zip(shape, self.counts, strict=True)
-        ]
+
+class Tiling:
+    """An image divided into boxes, in raster order. ``cuts`` has each axis's boundaries, both ends included."""
+
+    def __init__(self, cuts: Sequence[Sequence[int]]) -> None:
+        self.cuts, self.shape = cuts, tuple(axis[-1] for axis in cuts)
+        sides = [[slice(*side) for side in itertools.pairwise(axis)] for axis in cuts]
         self.boxes: list[Box] = list(itertools.product(*sides))
 
-    def tile_at(self, place: Array) -> Array:
-        """Return the index of the box that holds each position in raster order."""
-        place, tile = place.astype(np.int64), 0
-        for axis, (length, count) in enumerate(zip(self.shape, self.counts, strict=True)):
-            coordinate = place // math.prod(self.shape[axis + 1 :]) % length
-            tile = tile * count + coordinate * count // length
-        return tile
+    @classmethod
+    def even(cls, shape: Sequence[int], pixels: int) -> "Tiling":
+        """Divide an image into boxes of nearly equal size and sides, with at most about ``pixels`` in each."""
+        counts = [1] * len(shape)
+        while math.prod(shape) > pixels * math.prod(counts):
+            counts[max(range(len(shape)), key=lambda axis: shape[axis] / counts[axis])] += 1
+        return cls([_divide(length, count) for length, count in zip(shape, counts, strict=True)])
+
+    def grouped(self, side: int) -> tuple["Tiling", list[list[int]]]:
+        """Return a coarser tiling, with at most ``side`` of these boxes along each axis of a box, and their indices."""
+        counts = [len(axis) - 1 for axis in self.cuts]
+        groups = Tiling([_divide(count, -(-count // side)) for count in counts])
+        index = np.arange(len(self.boxes)).reshape(counts)
+        coarse = Tiling([[axis[cut] for cut in kept] for axis, kept in zip(self.cuts, groups.cuts, strict=True)])
+        return coarse, [index[group].ravel().tolist() for group in groups.boxes]
+
+
+def _divide(length: int, parts: int) -> list[int]:
+    return [part * length // parts for part in range(parts + 1)]

@@ -33,8 +33,11 @@ class Backend(ABC):
         """Run ``kernels/<kernel>.cu``, or its twin, on ``count`` work items. Arrays must be C-contiguous."""
 
     @abstractmethod
-    def argsort(self, keys: Array) -> Array:
-        """Return the stable ``int64`` order of a 1-D array of integers or ``float64``, none negative or -0.0."""
+    def argsort(self, keys: Array, ties: Array | None = None) -> Array:
+        """Return the stable ``int64`` order of a 1-D array of integers or ``float64``, none negative or -0.0.
+
+        Equal keys are ordered by ``ties``, which are ``int64`` and not negative, if given.
+        """
 
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -40,10 +40,11 @@ class CpuBackend(Backend):
         if count:
             _twin(kernel)(count, *[_flat(value) if isinstance(value, np.ndarray) else value for value in arguments])
 
-    def argsort(self, keys: Array) -> Array:
+    def argsort(self, keys: Array, ties: Array | None = None) -> Array:
         from gpuseg.backend.packed_sort import argsort  # imports Numba
 
-        return argsort(keys.view(np.uint64) if keys.itemsize == 8 else keys.astype(np.uint64))
+        keys = keys.view(np.uint64) if keys.itemsize == 8 else keys.astype(np.uint64)
+        return argsort(keys, None if ties is None else ties.view(np.uint64))
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return map_on_threads(function, items)
@@ -52,7 +53,7 @@ class CpuBackend(Backend):
         return min(max(-(-pixels // threads_at_hand()), SMALLEST_TILE), LARGEST_TILE)
 
     def window_span(self, edges: int) -> int:
-        return 256
+        return 1024
 
     def free_memory(self) -> int:
         import psutil

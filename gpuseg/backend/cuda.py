@@ -63,7 +63,10 @@ class CudaBackend(Backend):
         kind = "C-contiguous device array" if parameter.is_array else "number"
         raise TypeError(f"{kernel}: {parameter.name} must be a {kind} of {parameter.dtype}")
 
-    def argsort(self, keys: Array) -> Array:
+    def argsort(self, keys: Array, ties: Array | None = None) -> Array:
+        if ties is not None:
+            by_ties = self.argsort(ties)
+            return by_ties.take(self.argsort(keys.take(by_ties)))
         # Doubles that are not negative sort as their bits do, and integer keys get a radix sort.
         return self.xp.argsort(keys.view(np.int64) if keys.dtype == np.float64 else keys, kind="stable")
 

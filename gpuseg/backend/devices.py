@@ -2,8 +2,8 @@
 
 import os
 import re
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from gpuseg.backend.base import Backend
 from gpuseg.backend.cpu import CpuBackend
@@ -14,7 +14,8 @@ CPU = CpuBackend()
 _AFTER_FORK = 'CUDA does not survive fork; start worker processes with the "spawn" method'
 
 
-class Gpus(NamedTuple):
+@dataclass(frozen=True)
+class Gpus:
     count: int
     #: Why the count is 0, and the fix.
     problem: str = ""

@@ -62,8 +62,12 @@ def open_picture(
 ) -> Picture:
     """Apply the conventions that every image function shares.
 
-    ``bytes_per_pixel(axes, channels)`` is the memory that the method keeps for the whole image.
+    ``bytes_per_pixel(axes, channels)`` is the memory that the method keeps for the whole image. An image that is
+    already a :class:`Picture` keeps the options that it was opened with.
     """
+    if isinstance(image, Picture):
+        _check_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
+        return image
     masks = [mask]
     if is_instance(image, "PIL.Image", "Image"):
         image = from_pil(image)
@@ -128,7 +132,7 @@ def _survey(backend: Backend, pixels: Array, mask: Array | None) -> ranges.Surve
     if pixels.dtype in (np.uint8, np.bool_):  # their type says all that is needed
         return ranges.Survey(0, 255, complete=mask is None)
     shape = pixels.shape[1:]
-    boxes = Tiling(shape, backend.tile_pixels(math.prod(shape), 4 * pixels.itemsize * len(pixels))).boxes
+    boxes = Tiling.even(shape, backend.tile_pixels(math.prod(shape), 4 * pixels.itemsize * len(pixels))).boxes
     return ranges.combine(
         backend.map(lambda box: ranges.survey(backend, pixels[:, *box], None if mask is None else mask[box]), boxes)
     )

@@ -83,11 +83,11 @@ def felzenszwalb(
             return grid_edges(backend, planes, offsets), singletons(backend, size, limit=scale)
 
         tile_pixels = backend.tile_pixels(math.prod(shape), 64 * len(offsets) + 24 * picture.channels)
-        tiling = Tiling(shape, max(tile_pixels, (2 * radius) ** len(shape)))
-        rules = [by_evidence(scale), by_size(min_size)]
+        tiling = Tiling.even(shape, max(tile_pixels, (2 * radius) ** len(shape)))
+        rules = by_evidence(scale), by_size(min_size)
         labels = merge_in_tiles(backend, tiling, graph_of, rules, start_label)
     return picture.give_back(labels)
 
 
 def _kept_bytes(axes: int, channels: int) -> int:
-    return 25 * (3**axes // 2)
+    return 16 * (3**axes // 2)

@@ -56,7 +56,7 @@ def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
 
 
 def raster_labels(backend: Backend, first: Array, start_label: int) -> Array:
-    """Return each region's label: consecutive from ``start_label``, in order of ``first``, and one less for region 0."""
+    """Return each region's label: from ``start_label`` up in order of ``first``, and one less for region 0."""
     xp, count = backend.xp, len(first) - 1
     dtype = np.int32 if start_label + count - 1 <= np.iinfo(np.int32).max else np.int64
     labels = xp.full(count + 1, start_label - 1, dtype)

@@ -1,135 +1,214 @@
 """The merge of a whole grid, tile by tile, with exactly the result of taking all its edges in order.
 
-Each tile is merged with a *halo*: the ring of pixels around it, which wait. Whatever they cannot affect is final.
-The regions that are left, and the edges that were deferred, make a much smaller graph, which one more merge finishes.
+A tile is merged together with its *halo*, the ring of pixels around it, which wait. Whatever the halo cannot affect
+is final. The tile's regions and its deferred edges remain as a much smaller graph. The remainders of neighbouring
+tiles are joined and merged in the same way, level by level, until one covers the image and nothing waits.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.stages.forest import Forest, find_regions, hold, raster_labels, singletons
-from gpuseg.stages.merge import DEFERRED, SETTLED, Edges, Rule, merge, select
-from gpuseg.tiles import Box, Tiling, grow, places, within
+from gpuseg.stages.forest import Forest, find_regions, hold, raster_labels
+from gpuseg.stages.merge import DEFERRED, REFUSED, Edges, Rule, merge, select
+from gpuseg.tiles import Box, Tiling, contains, grow, places, shrink, within
+
+GROUP_SIDE = 4  # boxes along each axis that make one box of the next level
 
 #: Gives the edges inside a box, in the order of their ids in the whole grid, and the forest that they start from.
 BoxGraph = Callable[[Box], tuple[Edges, Forest]]
 
 
+class Border(NamedTuple):
+    """The nodes through which a box's graph meets its neighbours'."""
+
+    #: Pixels just outside the box. Each is a node to itself.
+    halo: Array
+    #: The nodes of the pixels just inside, which are in the neighbours' halos, and those pixels' places.
+    rim: Array
+    rim_places: Array
+
+
 class Remainder(NamedTuple):
-    """What a tile leaves to the last merge. Its nodes are the tile's regions, from number 0."""
+    """What is left of a box's graph after its merge. The nodes are its regions."""
 
     size: Array
     limit: Array
-    #: Each region's first pixel, as a place in the whole grid.
+    #: Each node's first pixel, as a place in the image's raster order.
     first: Array
-    #: The regions that stand for halo pixels, and so belong to other tiles.
+    #: As in :class:`Border`.
     halo: Array
-    #: For each rule, the deferred edges, and ids that order their ties.
-    edges: list[Edges]
-    ids: list[Array]
+    rim: Array
+    rim_places: Array
+    #: The deferred edges, as in :class:`Edges`.
+    ends: Array
+    weights: Array
+    #: Orders edges of equal weight.
+    ids: Array
+    #: False for an edge that has failed the first rule, and waits only for the second.
+    untried: Array
 
 
 def merge_in_tiles(
-    backend: Backend, tiling: Tiling, graph_of: BoxGraph, rules: Sequence[Rule], start_label: int
+    backend: Backend, tiling: Tiling, graph_of: BoxGraph, rules: tuple[Rule, Rule], start_label: int
 ) -> Array:
-    """Return the labels of a grid whose edges are run through a rule and then through the clean-up rule."""
-    xp = backend.xp
-    regions = xp.empty(tiling.shape, np.int32)
-    remainders = backend.map(lambda box: _merge_tile(backend, box, graph_of, rules, regions), tiling.boxes)
-    starts = np.cumsum([0] + [len(remainder.size) for remainder in remainders]).tolist()
-    label_of = _merge_remainders(backend, tiling, remainders, starts, rules, regions, start_label)
-    labels = regions if label_of.dtype == regions.dtype else xp.empty(tiling.shape, label_of.dtype)
+    """Return the labels of a grid whose edges all go through the paper's rule, and then through the clean-up rule."""
+    tiles, shape = tiling.boxes, tiling.shape
+    regions = backend.xp.empty(shape, np.int32)
+    remainders = backend.map(lambda box: _merge_tile(backend, box, graph_of, rules, regions), tiles)
+
+    levels = []
+    while len(remainders) > 1:
+        tiling, remainders, renumbering = _merge_level(backend, tiling, remainders, rules)
+        levels.append(renumbering)
+
+    label_of = [raster_labels(backend, remainders[0].first, start_label)]
+    for level in reversed(levels):
+        label_of = [label_of[group].take(numbers) for group, numbers in level]
+    labels = regions if label_of[0].dtype == regions.dtype else backend.xp.empty(shape, label_of[0].dtype)
 
     def paint(tile: int) -> None:
-        labels[tiling.boxes[tile]] = label_of[starts[tile] :].take(regions[tiling.boxes[tile]])
+        labels[tiles[tile]] = label_of[tile].take(regions[tiles[tile]])
 
-    backend.map(paint, range(len(tiling.boxes)))
+    backend.map(paint, range(len(tiles)))
     return labels
 
 
-def _merge_tile(backend: Backend, box: Box, graph_of: BoxGraph, rules: Sequence[Rule], out: Array) -> Remainder:
+def _merge_tile(backend: Backend, box: Box, graph_of: BoxGraph, rules: tuple[Rule, Rule], out: Array) -> Remainder:
     """Merge one tile, and write its own region numbers to ``out``."""
-    xp, with_halo = backend.xp, grow(box, 1, out.shape)
-    inside, place = within(box, with_halo), places(backend, with_halo, out.shape)
+    xp, shape, with_halo = backend.xp, out.shape, grow(box, 1, out.shape)
+    place = places(backend, with_halo, shape)
     edges, forest = graph_of(with_halo)
-    nodes = xp.arange(place.size, dtype=np.int32).reshape(place.shape)
-    # The rim is in other tiles' halos. It waits from the second rule on, so that their first rule's edges
-    # find its regions as the first rule left them.
-    halo, rim = _ring(backend, nodes, inside, 0), _ring(backend, nodes, inside, 1)
 
-    order, deferred = backend.argsort(edges.weights), []
-    for rule, waiting in zip(rules, (halo, rim), strict=False):
-        hold(backend, forest, waiting)
-        fate = merge(backend, edges, order, rule, forest)
-        deferred.append(select(backend, order, fate == DEFERRED) if len(halo) else order[:0])
-        if len(deferred) < len(rules):
-            order = select(backend, order, fate != SETTLED)
+    def ring(outer: Box, inner: Box) -> Array:
+        if outer == inner:
+            return xp.empty(0, np.int32)
+        chosen = xp.zeros(place.shape, bool)
+        chosen[within(outer, with_halo)], chosen[within(inner, with_halo)] = True, False
+        nodes = xp.flatnonzero(chosen).astype(np.int32)  # host syncs: two counts
+        return select(backend, nodes, forest.size.take(nodes) != 0)
 
-    regions = find_regions(backend, forest, place)
-    out[box] = regions.of_node.reshape(place.shape)[inside]
-    ends = [edges.ends.take(ids, axis=0) for ids in deferred]
-    return Remainder(
+    rim = ring(box, shrink(box, shape))
+    border = Border(ring(with_halo, box), rim, place.take(rim))
+    deferred = _run_rules(backend, edges, backend.argsort(edges.weights), None, rules, forest, border)
+
+    def ids(chosen: Array) -> Array:  # on a grid, edges in order of their two ends are in order of id
+        ends = place.take(edges.ends.take(chosen, axis=0))
+        return ends[:, 0].astype(np.int64) * out.size + ends[:, 1]
+
+    remainder, region_of = _contract(backend, edges, ids, deferred, forest, border, place.ravel())
+    out[box] = region_of.reshape(place.shape)[within(box, with_halo)]
+    return remainder
+
+
+def _merge_level(
+    backend: Backend, tiling: Tiling, remainders: list[Remainder], rules: tuple[Rule, Rule]
+) -> tuple[Tiling, list[Remainder], list[tuple[int, Array]]]:
+    """Merge a level's boxes in groups, emptying ``remainders`` so that each is freed once it is used.
+
+    Returns the next level's tiling and remainders, and for each old box, its group and its regions' numbers there.
+    """
+    coarse, members = tiling.grouped(GROUP_SIDE)
+    groups = [[remainders[member] for member in group] for group in members]
+    renumbering: list[Any] = [None] * len(remainders)
+    remainders.clear()
+
+    def merge_group(group: int) -> Remainder:
+        starts = np.cumsum([0] + [len(part.size) for part in groups[group]]).tolist()
+        whole = _concatenate(backend, groups[group], starts)
+        remainder, region_of = _merge_remainder(backend, whole, coarse.boxes[group], coarse.shape, rules)
+        for member, (start, stop) in zip(members[group], pairwise(starts), strict=True):
+            renumbering[member] = group, region_of[start:stop]
+        return remainder
+
+    return coarse, backend.map(merge_group, range(len(groups))), renumbering
+
+
+def _concatenate(backend: Backend, parts: list[Remainder], starts: list[int]) -> Remainder:
+    """Move remainders into one graph, with their nodes numbered from ``starts``. ``parts`` is left empty."""
+    for index, start in enumerate(starts[:-1]):
+        for nodes in (parts[index].halo, parts[index].rim, parts[index].ends):
+            nodes += start
+    fields = list(zip(*parts, strict=True))
+    parts.clear()
+    return Remainder(*(backend.xp.concatenate(fields.pop(0)) for _ in Remainder._fields))
+
+
+def _merge_remainder(
+    backend: Backend, whole: Remainder, box: Box, shape: tuple[int, ...], rules: tuple[Rule, Rule]
+) -> tuple[Remainder, Array]:
+    """Merge the joined remainders that fill a box. Returns what remains of them, and each node's region in that."""
+    edges = Edges(whole.ends, whole.weights)
+    forest = Forest(backend.xp.arange(len(whole.size), dtype=np.int32), whole.size, whole.limit)
+    border = _stitch(backend, whole, forest, box, shape)
+    order = backend.argsort(edges.weights, ties=whole.ids)
+    deferred = _run_rules(backend, edges, order, whole.untried.take(order), rules, forest, border)
+    return _contract(backend, edges, whole.ids.take, deferred, forest, border, whole.first)
+
+
+def _stitch(backend: Backend, whole: Remainder, forest: Forest, box: Box, shape: tuple[int, ...]) -> Border:
+    """Join each halo pixel inside a box to its real region, and return the border of the box itself."""
+    halo, rim, rim_places = whole.halo, whole.rim, whole.rim_places
+    inside = contains(box, whole.first.take(halo), shape)
+    stitched, by_place = select(backend, halo, inside), backend.argsort(rim_places)
+    match = backend.xp.searchsorted(rim_places.take(by_place), whole.first.take(stitched))
+    forest.parent[stitched] = rim.take(by_place.take(match))
+    outer = ~contains(shrink(box, shape), rim_places, shape)
+    return Border(select(backend, halo, ~inside), select(backend, rim, outer), select(backend, rim_places, outer))
+
+
+def _run_rules(
+    backend: Backend,
+    edges: Edges,
+    order: Array,
+    untried: Array | None,
+    rules: tuple[Rule, Rule],
+    forest: Forest,
+    border: Border,
+) -> tuple[Array, Array]:
+    """Run sorted edges through both rules, and return those that each deferred. ``untried`` None means all."""
+    hold(backend, forest, border.halo)
+    if untried is None:
+        fate = merge(backend, edges, order, rules[0], forest)
+    else:
+        fate, tried = backend.xp.full(len(order), REFUSED, np.uint8), backend.xp.flatnonzero(untried)
+        fate[tried] = merge(backend, edges, order.take(tried), rules[0], forest)
+    # The rim waits from here on, so that the neighbours' untried edges find its regions as the first rule left them.
+    hold(backend, forest, border.rim)
+    refused = select(backend, order, fate == REFUSED)
+    second_fate = merge(backend, edges, refused, rules[1], forest)
+    if not len(border.halo):
+        return order[:0], order[:0]
+    return select(backend, order, fate == DEFERRED), select(backend, refused, second_fate == DEFERRED)
+
+
+def _contract(
+    backend: Backend,
+    edges: Edges,
+    ids: Callable[[Array], Array],
+    deferred: tuple[Array, Array],
+    forest: Forest,
+    border: Border,
+    place: Array,
+) -> tuple[Remainder, Array]:
+    """Return a merged graph's remainder, and each node's region in it."""
+    xp, regions = backend.xp, find_regions(backend, forest, place)
+    region_of, chosen = regions.of_node, xp.concatenate(deferred)
+    untried = xp.zeros(len(chosen), bool)
+    untried[: len(deferred[0])] = True
+    remainder = Remainder(
         size=xp.concatenate([xp.zeros(1, np.int32), abs(forest.size.take(regions.roots))]),
         limit=xp.concatenate([xp.zeros(1, np.float64), forest.limit.take(regions.roots)]),
         first=regions.first,
-        halo=regions.of_node.take(halo),
-        edges=[
-            Edges(regions.of_node.take(pairs), edges.weights.take(ids))
-            for pairs, ids in zip(ends, deferred, strict=True)
-        ],
-        ids=[_pair_ids(place.take(pairs), out.size) for pairs in ends],
+        halo=region_of.take(border.halo),
+        rim=region_of.take(border.rim),
+        rim_places=border.rim_places,
+        ends=region_of.take(edges.ends.take(chosen, axis=0)),
+        weights=edges.weights.take(chosen),
+        ids=ids(chosen),
+        untried=untried,
     )
-
-
-def _ring(backend: Backend, nodes: Array, inside: Box, depth: int) -> Array:
-    """Return the nodes that lie ``depth`` in from each side that has a halo."""
-    faces = [nodes.ravel()[:0]]
-    for axis, side in enumerate(inside):
-        for has_halo, layer in ((side.start > 0, depth), (side.stop < nodes.shape[axis], -1 - depth)):
-            if has_halo:
-                faces.append(nodes[(slice(None),) * axis + (layer, ...)].ravel())
-    return backend.xp.concatenate(faces)
-
-
-def _pair_ids(ends: Array, pixels: int) -> Array:
-    """On a grid, edges in order of their two ends are in order of id."""
-    return ends[:, 0].astype(np.int64) * pixels + ends[:, 1]
-
-
-def _merge_remainders(
-    backend: Backend,
-    tiling: Tiling,
-    remainders: list[Remainder],
-    starts: list[int],
-    rules: Sequence[Rule],
-    regions: Array,
-    start_label: int,
-) -> Array:
-    """Return the final label of every tile's regions, tile after tile."""
-    xp = backend.xp
-    if len(remainders) == 1:
-        return raster_labels(backend, remainders[0].first, start_label)
-    forest = singletons(backend, xp.concatenate([part.size for part in remainders]))
-    forest = forest._replace(limit=xp.concatenate([part.limit for part in remainders]))
-    first = xp.concatenate([part.first for part in remainders])
-
-    halo = xp.concatenate([part.halo + start for part, start in zip(remainders, starts, strict=False)])
-    halo = select(backend, halo, forest.size.take(halo) > 0)
-    pixel = first.take(halo)
-    forest.parent[halo] = regions.take(pixel) + backend.adopt(np.array(starts, np.int32)).take(tiling.tile_at(pixel))
-
-    def gather(step: int) -> tuple[Edges, Array]:
-        ends = xp.concatenate([part.edges[step].ends + start for part, start in zip(remainders, starts, strict=False)])
-        weights = xp.concatenate([part.edges[step].weights for part in remainders])
-        if not rules[step].min_size:
-            return Edges(ends, weights), backend.argsort(weights)
-        by_id = backend.argsort(xp.concatenate([part.ids[step] for part in remainders]))
-        return Edges(ends, weights), by_id.take(backend.argsort(weights.take(by_id)))
-
-    for rule, (edges, order) in zip(rules, backend.map(gather, range(len(rules))), strict=True):
-        merge(backend, edges, order, rule, forest)
-    final = find_regions(backend, forest, first)
-    return raster_labels(backend, final.first, start_label).take(final.of_node)
+    return remainder, region_of

@@ -32,19 +32,19 @@ def merge_edges(
 ) -> None:
     recent = np.zeros(1 << RECENT_BITS, np.uint64)
     items, lefts, rights = memory[:span], memory[span : 2 * span], memory[2 * span : 3 * span]
-    heavy = np.empty(span)
+    both_ends, pairs, heavy = ends.view(np.uint64), np.empty(span, np.uint64), np.empty(span)
     # Under the paper's rule, edges to waiting regions count as the last of their ties, so that a flat area
     # merges before it starts to wait. `held` lists the regions that will wait once the weight rises.
     held, holding, held_at = memory[3 * span :], 0, 0.0
 
     for start in range(0, count, span):
-        # The filter has no branches, so its cache misses overlap. It looks two steps up, which mostly finds the root.
-        survivors = 0
-        for item in range(min(span, count - start)):
-            edge = at(order[at(start + item)])
-            u, v = np.uint32(ends[edge + edge]), np.uint32(ends[edge + edge + at(1)])
+        # The filter's loops have no branches, so their cache misses overlap. Two steps up mostly find the root.
+        length, survivors = min(span, count - start), 0
+        for item in range(length):
+            pairs[item] = both_ends[at(order[at(start + item)])]
+        for item in range(length):
+            u, v = np.uint32(pairs[item]), np.uint32(pairs[item] >> at(32))
             a, b = parent[np.uint32(parent[u])], parent[np.uint32(parent[v])]
-            a, b = parent[np.uint32(a)], parent[np.uint32(b)]
             parent[u], parent[v] = a, b
             items[at(survivors)], lefts[at(survivors)], rights[at(survivors)] = item, a, b
             fate[at(start + item)] = SETTLED

@@ -7,7 +7,10 @@ None of them says anything about speed or about a GPU's memory model.
 import sys
 from contextlib import contextmanager
 
-from . import fake_cupy
+from . import fake_cupy, fake_cupyx, fake_streams
+
+__all__ = ["fake_cupy", "fake_cupyx", "fake_streams", "installed"]
+_NAMES = ("cupy", "cupyx")
 
 
 @contextmanager
@@ -15,10 +18,10 @@ def installed():
     """Make ``import cupy`` give the stand-in, and put back what was there afterwards."""
 
     def remove_cupy():
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "cupy"}
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _NAMES}
 
     previous = remove_cupy()
-    sys.modules.update({"cupy": fake_cupy, **fake_cupy._SUBMODULES})
+    sys.modules.update({"cupy": fake_cupy, **fake_cupy._SUBMODULES, **fake_cupyx.MODULES})
     try:
         yield fake_cupy
     finally:

@@ -1,0 +1,1 @@
+"""Streams, events and pinned memory for the stand-in for CuPy."""
