@@ -18,10 +18,10 @@ device : "auto", "cpu", "cuda" or "cuda:N"
     "auto" is the image's GPU, else a usable GPU, else the CPU.
 """
 
-from gpuseg import io, metrics
+from gpuseg import draw, io, metrics
 from gpuseg.backend.threads import get_threads, set_threads
 from gpuseg.methods.felzenszwalb import felzenszwalb
 
 __version__ = "0.1.0"
 
-__all__ = ["felzenszwalb", "get_threads", "io", "metrics", "set_threads"]
+__all__ = ["draw", "felzenszwalb", "get_threads", "io", "metrics", "set_threads"]

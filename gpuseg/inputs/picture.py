@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.inputs import ranges
-from gpuseg.inputs.arrays import is_instance, take_array
+from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import find_channel_axis
 from gpuseg.io import Image, from_pil
 from gpuseg.tiles import Box, Tiling
@@ -31,6 +31,8 @@ class Picture(NamedTuple):
     data_range: tuple[float, float]
     #: Turns a result into the caller's kind of array.
     give_back: Callable[[Array], Any]
+    #: The same for a result in the image's shape, which also gets the caller's dtype.
+    restore: Callable[[Array], Any]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -39,6 +41,11 @@ class Picture(NamedTuple):
     @property
     def channels(self) -> int:
         return self.pixels.shape[0]
+
+    @property
+    def box(self) -> Box:
+        """The whole image."""
+        return tuple(slice(0, length) for length in self.shape)
 
     def present(self, box: Box) -> Array:
         """Return False for each missing pixel of a box."""
@@ -55,6 +62,25 @@ class Picture(NamedTuple):
             planes *= 255
             planes /= high - low or 1
         return planes
+
+    def encode(self, values: Array) -> Array:
+        """Return finite working values in the image's own units and dtype, rounded and clipped to fit."""
+        (low, high), dtype = self.data_range, self.pixels.dtype
+        if self.data_range != (0, 255):
+            values = values * (high - low) / 255 + low
+        if dtype.kind == "b":
+            return values >= 0.5
+        if dtype.kind == "f":
+            most = float(np.finfo(dtype if dtype.itemsize < 8 else np.float64).max)
+            return values.clip(-most, most).astype(dtype)
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return self.backend.xp.rint(values.clip(least, math.nextafter(most, 0))).astype(dtype)
+
+    def give_back_pixels(self, planes: Array) -> Any:
+        """Turn ``(channels, *shape)`` pixels into an array of the caller's kind, layout and dtype."""
+        xp = self.backend.xp
+        pixels = planes[0] if self.channel_axis is None else xp.moveaxis(planes, 0, self.channel_axis)
+        return self.restore(xp.ascontiguousarray(pixels))
 
 
 def open_picture(
@@ -90,7 +116,22 @@ def open_picture(
         found = _survey(backend, pixels, mask)
     low, high = chosen_range or ranges.default_range(pixels.dtype, found)
     ranges.check_overflow(found, low, high)
-    return Picture(backend, pixels, axis, mask, found.complete, (low, high), given.give_back)
+    return Picture(backend, pixels, axis, mask, found.complete, (low, high), given.give_back, _restorer(image, given))
+
+
+def _restorer(image: Any, given: Given) -> Callable[[Array], Any]:
+    """The working copy's dtype differs for bfloat16 tensors, and on a GPU for big-endian and long numbers."""
+
+    def restore(pixels: Array) -> Any:
+        result = given.give_back(pixels)
+        if is_instance(image, "torch", "Tensor"):
+            return result.to(image.dtype)
+        result = result.astype(given.array.dtype, copy=False)
+        return (
+            np.ma.masked_array(result, image.mask.copy()) if is_instance(image, "numpy.ma", "MaskedArray") else result
+        )
+
+    return restore
 
 
 def _file_channel_axis(image: Image) -> Any:
