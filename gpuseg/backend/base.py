@@ -20,6 +20,11 @@ class Backend(ABC):
     #: NumPy or CuPy.
     xp: Any
 
+    @property
+    @abstractmethod
+    def sparse(self) -> Any:
+        """``scipy.sparse`` or ``cupyx.scipy.sparse``, imported on first use."""
+
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
         """Return the context in which this device's arrays are used."""
@@ -42,6 +47,14 @@ class Backend(ABC):
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply a function to independent items, side by side where that is faster."""
+
+    @abstractmethod
+    def bands(self, rows: int, work_per_row: int) -> list[slice]:
+        """Divide a matrix's rows for :meth:`map`, given the numbers that each touches. Threads play no part."""
+
+    @abstractmethod
+    def sparse_product(self, left: Any, right: Any) -> Any:
+        """Return the product of two CSR arrays, the same on every run. Its rows need not be sorted."""
 
     @abstractmethod
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:

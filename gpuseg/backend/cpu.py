@@ -13,6 +13,7 @@ from gpuseg.backend.threads import map_on_threads, threads_at_hand
 
 LARGEST_TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
 SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
+BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
 
 
 @cache
@@ -29,6 +30,10 @@ def _flat(array: np.ndarray) -> np.ndarray:
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
+
+    @property
+    def sparse(self) -> Any:
+        return import_module("scipy.sparse")
 
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -48,6 +53,24 @@ class CpuBackend(Backend):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return map_on_threads(function, items)
+
+    def bands(self, rows: int, work_per_row: int) -> list[slice]:
+        count = max(min(rows * work_per_row // BAND_WORK, rows), 1)
+        return [slice(rows * band // count, rows * (band + 1) // count) for band in range(count)]
+
+    def sparse_product(self, left: Any, right: Any) -> Any:
+        rows = left.shape[0]
+        parts = min(threads_at_hand(), 16 * left.nnz // BAND_WORK, rows)
+        if parts < 2:
+            return left @ right
+
+        def multiply(part: int) -> Any:
+            starts = left.indptr[rows * part // parts : rows * (part + 1) // parts + 1]
+            entries = slice(starts[0], starts[-1])
+            arrays = left.data[entries], left.indices[entries], starts - starts[0]
+            return self.sparse.csr_array(arrays, shape=(len(starts) - 1, left.shape[1])) @ right
+
+        return self.sparse.vstack(self.map(multiply, range(parts)), format="csr")
 
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         return min(max(-(-pixels // threads_at_hand()), SMALLEST_TILE), LARGEST_TILE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ WINDOWS = 128  # more windows shorten the merge's serial path, and each costs fo
 SMALLEST_WINDOW = 4096
 LARGEST_TILE = 1 << 28
 SMALLEST_TILE = 1 << 16
+BAND_WORK = 1 << 27  # numbers touched; it only bounds the size of temporary arrays
 
 
 class CudaBackend(Backend):
@@ -27,6 +29,10 @@ class CudaBackend(Backend):
         self._resident_blocks = min(
             multiprocessors * constant("grid_barrier.cuh", "BLOCKS_PER_SM"), constant("grid_barrier.cuh", "MAX_BLOCKS")
         )
+
+    @property
+    def sparse(self) -> Any:
+        return import_module("cupyx.scipy.sparse")
 
     def active(self) -> AbstractContextManager[Any]:
         return self.xp.cuda.Device(self.index)
@@ -72,6 +78,13 @@ class CudaBackend(Backend):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
+
+    def bands(self, rows: int, work_per_row: int) -> list[slice]:
+        step = max(BAND_WORK // max(work_per_row, 1), 1)
+        return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+    def sparse_product(self, left: Any, right: Any) -> Any:
+        return left @ right
 
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         if pixels <= SMALLEST_TILE:

@@ -588,6 +588,7 @@ _FUNCTIONS = """
     median @a axis @out * keepdims
     percentile @a q axis @out * method keepdims : sync
     quantile @a q axis @out * method keepdims : sync
+    packbits @a * bitorder
     cumsum @a axis dtype @out
     cumprod @a axis dtype @out
     diff @a n axis ~prepend ~append
