@@ -1,16 +1,25 @@
 """The process's pool of CPU threads."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 
 from gpuseg.backend.base import Item, Result
 from gpuseg.checks import whole_number
 
+
+class _ThreadState(threading.local):
+    pooled = False
+    alone = False
+
+
 _chosen: int | None = None
-_this_thread = threading.local()
+_this_thread = _ThreadState()
 
 
 def set_threads(threads: int | None) -> None:
@@ -20,7 +29,8 @@ def set_threads(threads: int | None) -> None:
     ----------
     threads : int or None
         The limit, which all concurrent calls share. None restores the default: the environment variable
-        ``GPUSEG_THREADS``, or else one thread for each core that the process may run on.
+        ``GPUSEG_THREADS``, or else one thread for each core that the process may run on. The workers of a
+        PyTorch ``DataLoader`` divide those cores between them.
     """
     global _chosen
     _chosen = None if threads is None else whole_number("threads", threads, least=1)
@@ -32,12 +42,24 @@ def get_threads() -> int:
         return _chosen
     if text := os.environ.get("GPUSEG_THREADS"):
         return whole_number("GPUSEG_THREADS", int(text) if text.isdecimal() else text, least=1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)()
+    return max(cores // loader.num_workers, 1) if loader else cores
 
 
 def threads_at_hand() -> int:
-    """Return the threads that the caller can spread work over: only its own, if it is in the pool."""
-    return 1 if hasattr(_this_thread, "pooled") else get_threads()
+    """Return the threads that the caller can count on: only its own, if it is in the pool."""
+    return 1 if _this_thread.pooled or _this_thread.alone else get_threads()
+
+
+@contextmanager
+def on_this_thread_only() -> Iterator[None]:
+    """Keep the caller's work off the pool, for a caller that is itself one of a thread for each core."""
+    before, _this_thread.alone = _this_thread.alone, True
+    try:
+        yield
+    finally:
+        _this_thread.alone = before
 
 
 @lru_cache(maxsize=1)
@@ -47,7 +69,75 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    threads = threads_at_hand()
-    if threads == 1 or len(items) == 1:
+    threads = 1 if _this_thread.alone or len(items) <= 1 else get_threads()
+    if threads == 1:
         return [function(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(function, items))
+    pool = _pool(threads, os.getpid())
+    if _this_thread.pooled:
+        return _map_with_help(pool, min(threads, len(items)) - 1, function, items)
+    return list(pool.map(function, items))
+
+
+def _map_with_help(
+    pool: ThreadPoolExecutor, helpers: int, function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """Work through items in a thread of the pool. Threads that run out of other work join in."""
+    results: dict[int, Result] = {}
+    # A cancelled helper stays in the pool's queue for a while, so all that it refers to is emptied at the end.
+    left = deque((function, index, item) for index, item in enumerate(items))
+
+    def work() -> None:
+        while True:
+            try:
+                call, index, item = left.popleft()
+            except IndexError:
+                return
+            results[index] = call(item)
+
+    offers = [pool.submit(work) for _ in range(helpers)]
+    try:
+        work()
+    finally:
+        left.clear()
+        for helper in [offer for offer in offers if not offer.cancel()]:
+            helper.result()
+    return [results.pop(index) for index in range(len(items))]
+
+
+def stream_on_threads(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: int,
+    share: Callable[[Item], float] = lambda item: 0,
+) -> Generator[Result, None, None]:
+    """Yield results in order, with up to ``ahead`` items under way.
+
+    ``share`` is the part of some limited resource that an item takes. Those under way take no more than all of it,
+    unless there is only one.
+    """
+    if _this_thread.pooled or _this_thread.alone:
+        yield from map(function, items)
+        return
+    started: deque[tuple[Future[Result], float]] = deque()
+    taken = 0.0
+
+    def oldest() -> Result:
+        nonlocal taken
+        future, part = started.popleft()
+        taken -= part
+        return future.result()
+
+    try:
+        for item in items:
+            part = share(item)
+            while started and taken + part > 1:
+                yield oldest()
+            started.append((_pool(get_threads(), os.getpid()).submit(function, item), part))
+            taken += part
+            if len(started) >= ahead or started[0][0].done():
+                yield oldest()
+        while started:
+            yield oldest()
+    finally:
+        for future, _ in started:
+            future.cancel()

@@ -19,7 +19,9 @@ def _clouds(rng: np.random.Generator, shape: tuple[int, int], channels: int) -> 
     field = np.zeros((1, 1, channels), np.float32)
     for level in reversed(range(_SCALES)):
         coarse = (shape[0] >> level + 2) + 2, (shape[1] >> level + 2) + 2
-        field = _stretch(field, coarse) + rng.standard_normal((*coarse, channels), np.float32) / 1.7 ** (_SCALES - level)
+        field = _stretch(field, coarse) + rng.standard_normal((*coarse, channels), np.float32) / 1.7 ** (
+            _SCALES - level
+        )
     return 2 * _stretch(field, shape)
 
 

@@ -13,15 +13,25 @@ from .image import ImageFileError
 _records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", default=None)
 
 
+def printable(path: str | os.PathLike[str]) -> str:
+    """Return a path as one line of text, quoted and escaped if it holds control characters or undecodable bytes."""
+    name = os.fspath(path)
+    return name if name.isprintable() else repr(name)
+
+
+def one_line(error: BaseException) -> str:
+    """Return an error's cause, with no line break."""
+    return " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
+
+
 @contextmanager
 def file_errors(verb: str, path: str | os.PathLike[str]) -> Iterator[None]:
     """Raise any failure as an `ImageFileError`. Decoders meet damaged data with many exception types."""
-    name = os.fspath(path)
+    name = printable(path)
     try:
         yield
     except Exception as error:
-        cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
-        failure = ImageFileError(f"cannot {verb} {name if name.isprintable() else repr(name)}: {cause}")
+        failure = ImageFileError(f"cannot {verb} {name}: {one_line(error)}")
         failure.errno = getattr(error, "errno", None)
         raise failure from error
 

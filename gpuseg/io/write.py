@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from .errors import file_errors
 from .image import Image
+from .stamps import add_stamp
 
 
 class _Codec(NamedTuple):
@@ -32,10 +33,13 @@ _CODECS = {
     ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
 }
 _SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
+_TEMPORARY = ".gpuseg-*.tmp"
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
 
-def write_labels(path: str | os.PathLike[str], labels: Any, *, like: Image | None = None) -> None:
+def write_labels(
+    path: str | os.PathLike[str], labels: Any, *, like: Image | None = None, stamp: str | None = None
+) -> None:
     """Write labels so that `read_image` gives the same values. The file appears whole or not at all.
 
     Parameters
@@ -47,6 +51,8 @@ def write_labels(path: str | os.PathLike[str], labels: Any, *, like: Image | Non
         NumPy, CuPy or PyTorch array with two or more axes.
     like : Image, optional
         The image whose resolution, spacing and georeferencing a TIFF keeps.
+    stamp : str, optional
+        Up to 64 hexadecimal digits to store in the file, for `gpuseg.io.stamps.read_stamp`.
 
     Raises
     ------
@@ -66,10 +72,12 @@ def write_labels(path: str | os.PathLike[str], labels: Any, *, like: Image | Non
                 )
         elif suffix != ".npy" and labels.nbytes < 2**30:  # larger labels may be mapped from disk: make no copy
             labels = _narrow(labels, ("uint16", "int32"))
-        _write(Path(path), labels, has_channels=False, like=like)
+        _write(Path(path), labels, has_channels=False, like=like, stamp=stamp)
 
 
-def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Image | None = None) -> None:
+def write_image(
+    path: str | os.PathLike[str], pixels: Any, *, like: Image | None = None, stamp: str | None = None
+) -> None:
     """Write a grey, colour or many-band picture. The file appears whole or not at all.
 
     Parameters
@@ -82,6 +90,8 @@ def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Image | None
     like : Image, optional
         The image whose resolution, spacing and georeferencing a TIFF keeps. If it is grey and has the shape
         of `pixels`, they are grey too.
+    stamp : str, optional
+        As for `write_labels`.
 
     Raises
     ------
@@ -97,7 +107,7 @@ def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Image | None
         if not grey and pixels.shape[-1] == 1:
             pixels, grey = pixels[..., 0], True
     with file_errors("write", path):
-        _write(Path(path), pixels, has_channels=not grey, like=like)
+        _write(Path(path), pixels, has_channels=not grey, like=like, stamp=stamp)
 
 
 def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"]) -> None:
@@ -127,6 +137,14 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
             raise ValueError(f"there is no folder {path.parent}")
 
 
+def remove_abandoned(folder: Path, before: float) -> None:
+    """Remove the temporary files of killed processes: those that nothing has written to since the time `before`."""
+    for temporary in folder.glob(_TEMPORARY.replace("*", "[0-9a-f]" * 16)):
+        with suppress(OSError):  # it may be another user's, or gone by now
+            if temporary.stat().st_mtime < before:
+                temporary.unlink()
+
+
 def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
         array = np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
@@ -145,7 +163,7 @@ def _narrow(labels: np.ndarray, dtypes: tuple[str, ...]) -> np.ndarray:
     return labels.astype(next(fitting, labels.dtype), copy=False)
 
 
-def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None) -> None:
+def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None, stamp: str | None) -> None:
     suffix = path.suffix.lower()
     with _atomic(path) as file:
         if suffix == ".npy":
@@ -154,14 +172,16 @@ def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None
             file.write(_encode(suffix, array, has_channels))
         else:
             _write_tiff(file, array, has_channels, like)
+        if stamp is not None:
+            add_stamp(file, stamp)
 
 
 @contextmanager
 def _atomic(path: Path) -> Iterator[BinaryIO]:
     """Open a hidden file beside `path`, which takes its place if all goes well."""
-    temporary = path.with_name(f".gpuseg-{os.urandom(8).hex()}.tmp")
+    temporary = path.with_name(_TEMPORARY.replace("*", os.urandom(8).hex()))
     try:
-        with temporary.open("xb") as file:
+        with temporary.open("x+b") as file:
             yield file
         temporary.replace(path)
     except BaseException:

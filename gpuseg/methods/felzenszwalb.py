@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backend import Array
 from gpuseg.checks import number, whole_number
-from gpuseg.inputs import DataRange, open_picture
+from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
 from gpuseg.stages.merge import Edges, by_evidence, by_size
 from gpuseg.stages.smoothing import blur, blur_present, gaussian_taps
+from gpuseg.stages.stack import Stack
 from gpuseg.stages.tiled_merge import merge_in_tiles
 from gpuseg.tiles import Box, Tiling, grow, within
 
@@ -65,29 +67,59 @@ def felzenszwalb(
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]], dtype=int32)
     """
-    scale, sigma = number("scale", scale), number("sigma", sigma, most=LARGEST_SIGMA)
-    min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
     picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes)
+    start_label = whole_number("start_label", start_label)
+    return picture.give_back(_segment(picture, len(picture.shape), scale, sigma, min_size, connectivity, start_label))
+
+
+def felzenszwalb_stack(
+    stack: Stack, scale: float, sigma: float, min_size: int, connectivity: int | None, start_label: int
+) -> Array:
+    """Return each image's ``int32`` labels, on the stack's device, for the kernel launches of one image.
+
+    The images are one graph, with no edges and no blur from one to the next.
+    """
+    start_label = whole_number("start_label", start_label)
+    labels = _segment(stack, len(stack.shape) - 1, scale, sigma, min_size, connectivity, start_label=1)
+    with stack.backend.active():
+        return stack.number_apart(labels, start_label)
+
+
+def working_bytes(axes: int, channels: int) -> int:
+    """Return the memory that each pixel of a tile needs while the tile is merged."""
+    return 64 * (3**axes // 2) + 24 * channels
+
+
+def _kept_bytes(axes: int, channels: int) -> int:
+    return 16 * (3**axes // 2)
+
+
+def _segment(
+    picture: Picture | Stack,
+    axes: int,
+    scale: float,
+    sigma: float,
+    min_size: int,
+    connectivity: int | None,
+    start_label: int,
+) -> Array:
+    """Segment along the last ``axes`` axes of a picture's shape."""
+    scale, sigma = number("scale", scale), number("sigma", sigma, most=LARGEST_SIGMA)
+    rules = by_evidence(scale), by_size(whole_number("min_size", min_size))
+    connectivity = axes if connectivity is None else whole_number("connectivity", connectivity, least=1, most=axes)
     backend, shape = picture.backend, picture.shape
-    connectivity = len(shape) if connectivity is None else connectivity
-    offsets = forward_offsets(len(shape), whole_number("connectivity", connectivity, least=1, most=len(shape)))
+    offsets = [(0,) * (len(shape) - axes) + offset for offset in forward_offsets(axes, connectivity)]
 
     with backend.active():
         taps = backend.adopt(gaussian_taps(sigma))
         smooth, radius = blur if picture.complete else blur_present, len(taps) - 1
 
         def graph_of(box: Box) -> tuple[Edges, Forest]:
-            with_margin = grow(box, radius, shape)
-            planes = smooth(backend, picture.read(with_margin), taps, within(box, with_margin))
+            with_margin = box[:-axes] + grow(box, radius, shape)[-axes:]
+            planes = smooth(backend, picture.read(with_margin), taps, within(box, with_margin)[-axes:])
             size = (~backend.xp.isnan(planes[0])).astype(np.int32).ravel()
             return grid_edges(backend, planes, offsets), singletons(backend, size, limit=scale)
 
-        tile_pixels = backend.tile_pixels(math.prod(shape), 64 * len(offsets) + 24 * picture.channels)
-        tiling = Tiling.even(shape, max(tile_pixels, (2 * radius) ** len(shape)))
-        rules = by_evidence(scale), by_size(min_size)
-        labels = merge_in_tiles(backend, tiling, graph_of, rules, start_label)
-    return picture.give_back(labels)
-
-
-def _kept_bytes(axes: int, channels: int) -> int:
-    return 16 * (3**axes // 2)
+        tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(axes, picture.channels))
+        tiling = Tiling.even(shape, max(tile_pixels, (2 * radius) ** axes))
+        return merge_in_tiles(backend, tiling, graph_of, rules, start_label)

@@ -18,8 +18,8 @@ def gaussian_taps(sigma: float) -> np.ndarray:
 
 
 def blur(backend: Backend, planes: Array, taps: Array, keep: Box) -> Array:
-    """Filter ``(channels, *shape)`` planes along each axis of the shape, and return the box ``keep`` of them."""
-    for axis, (side, kept) in enumerate(zip(keep, box_shape(keep), strict=True), start=1):
+    """Filter ``(channels, *shape)`` planes along the last axes, one for each side of ``keep``, and return that box."""
+    for axis, (side, kept) in enumerate(zip(keep, box_shape(keep), strict=True), start=planes.ndim - len(keep)):
         before, length, after = planes.shape[:axis], planes.shape[axis], planes.shape[axis + 1 :]
         out = backend.xp.empty((*before, kept, *after), np.float64)
         radius = len(taps) - 1
@@ -36,5 +36,5 @@ def blur_present(backend: Backend, planes: Array, taps: Array, keep: Box) -> Arr
         return blur(backend, planes, taps, keep)
     blurred = blur(backend, xp.where(missing, 0.0, planes), taps, keep)
     lost, found = blur(backend, xp.stack([missing, ~missing]).astype(np.float64), taps, keep)
-    blurred /= xp.where(missing[keep], np.nan, xp.where(lost > 0, found, 1.0))
+    blurred /= xp.where(missing[..., *keep], np.nan, xp.where(lost > 0, found, 1.0))
     return blurred

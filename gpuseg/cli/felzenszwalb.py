@@ -1,0 +1,13 @@
+"""``gpuseg felzenszwalb``."""
+
+from gpuseg.cli.method import method_command
+from gpuseg.cli.options import number, option, whole_number
+from gpuseg.methods.felzenszwalb import LARGEST_SIGMA
+
+command = method_command(
+    "felzenszwalb",
+    option("scale", type=number(), help="Raise it for larger regions."),
+    option("sigma", type=number(most=LARGEST_SIGMA), help="The blur before segmenting, in pixels."),
+    option("min_size", type=whole_number(), help="Regions with fewer pixels join a neighbour."),
+    option("connectivity", type=whole_number(least=1, most=3), help="1 leaves out the diagonal neighbours."),
+)

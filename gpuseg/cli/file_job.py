@@ -1,0 +1,158 @@
+"""A batch job that goes from files to files, and leaves alone what is done or is not its own."""
+
+import hashlib
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg import __version__, draw
+from gpuseg.backend import select_backend
+from gpuseg.backend.devices import CPU
+from gpuseg.batch.job import Job, Work
+from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output
+from gpuseg.io import Image, read_image, write_image, write_labels
+from gpuseg.io.errors import file_errors
+from gpuseg.io.stamps import is_unchanged, read_stamp
+
+_DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
+
+
+class FileOptions(NamedTuple):
+    layout: Layout
+    page: int | None
+    volume: bool
+    mask: Path | None
+    overwrite: bool
+    #: Outputs that are up to date are kept.
+    resume: bool
+
+
+class Target(NamedTuple):
+    kind: str
+    #: Its position among the files of its kind.
+    number: int
+    path: Path
+    #: Stands for everything that decides the file's content.
+    stamp: str
+
+
+@dataclass
+class Task:
+    path: Path
+    #: The input's place in the tree that the outputs mirror.
+    relative: Path
+    outputs: list[Path] = field(default_factory=list)
+    #: The outputs that are missing or out of date.
+    due: list[Target] = field(default_factory=list)
+
+
+class Outcome(NamedTuple):
+    #: One count for each label file.
+    regions: list[int]
+    shape: tuple[int, ...]
+    data_range: tuple[float, float]
+    device: str
+
+
+class FileJob(Job):
+    """A method that writes more than labels lists those :attr:`outputs`, and overrides :meth:`compute`.
+
+    That then returns a dictionary: for each kind, a list of host arrays, one for each of its :meth:`parts`.
+    """
+
+    outputs: tuple[Output, ...] = ()
+
+    def __init__(self, method: str, options: dict[str, Any], files: FileOptions) -> None:
+        super().__init__(method, options)
+        self.files, self.mask = files, _read_mask(files.mask) if files.mask else None
+        reading = self.channel_axis, self.data_range, files.page, files.volume, files.mask and _digest(files.mask)
+        self._recipe = repr((__version__, method, sorted(self.options.items()), reading))
+
+    def parts(self, kind: str) -> list[str]:
+        """Return what tells apart the files of one kind. Drawings go with the labels."""
+        return [""]
+
+    def wants(self, output: Output) -> bool:
+        return output.name in self.files.layout.places
+
+    def load(self, work: Work) -> None:
+        task: Task = work.task
+        content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
+        for kind in self.files.layout.places:
+            for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
+                path = self.files.layout.target(kind, task.relative, part)
+                stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
+                task.outputs.append(path)
+                if self._is_due(path, stamp, task.path):
+                    task.due.append(Target(kind, number, path, stamp))
+        if task.due:
+            work.source, work.mask = self._read(task.path), self.mask
+        else:
+            work.settle()
+
+    def _is_due(self, path: Path, stamp: str, source: Path) -> bool:
+        """Return whether an output is to be written, and refuse one that would cost the user a file."""
+        if not os.path.lexists(path):
+            return True
+        found = read_stamp(path)
+        if found and found.digest == stamp and self.files.resume:
+            return False
+        with file_errors("write", path):
+            if path.is_dir():
+                raise ValueError("it is a folder")
+            if self.files.overwrite:
+                return True
+            if path.exists() and any(path.samefile(given) for given in (source, self.files.mask) if given):
+                raise ValueError("it is an input; choose another name, or pass --overwrite")
+            if not (found and is_unchanged(path, found)):
+                cause = (
+                    "it has been edited since gpuseg wrote it" if found else "it exists, and gpuseg did not write it"
+                )
+                raise ValueError(f"{cause}; choose another name, or pass --overwrite")
+        return True
+
+    def _read(self, path: Path) -> Image:
+        image = read_image(path, page=self.files.page)
+        axes = image.tags["axes"]
+        pages = image.pixels.shape[: max(axes.find("YX"), 0)]
+        if not pages or axes.startswith("ZYX") or self.channel_axis != "auto":
+            return image
+        if self.files.volume and len(pages) == 1:
+            return image._replace(tags=image.tags | {"axes": "Z" + axes[1:]})
+        volume = ", or pass --volume to segment them as one" if len(pages) == 1 else ""
+        raise ValueError(f"it holds {math.prod(pages)} pages or frames; choose one with --page N, from 0{volume}")
+
+    def finish(self, work: Work) -> None:
+        made = work.result if isinstance(work.result, dict) else {LABELS: [work.result]}
+        picture = work.picture
+        assert picture
+        for kind, number, path, stamp in work.task.due:
+            with file_errors("write", path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            if kind in _DRAWINGS:
+                picture = picture if picture.backend is CPU else self.open_image(work.source, work.mask, "cpu")
+                array = _DRAWINGS[kind](picture, made[LABELS][number], as_rgb8=True)
+            else:
+                array = made[kind][number]
+            (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
+        regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in made[LABELS]]
+        work.settle(Outcome(regions, picture.shape, picture.data_range, select_backend(self.device).name))
+
+
+def _digest(path: Path) -> str:
+    """Return a hash of a file's content, which unlike its date cannot stay the same when it is replaced."""
+    with file_errors("read", path):
+        if path.exists() and not path.is_file():
+            return ""  # reading the picture says what it is instead
+        with path.open("rb", buffering=0) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_mask(path: Path) -> np.ndarray:
+    image = read_image(path)
+    kept = image.pixels.any(axis=-1) if image.channel_axis == -1 else image.pixels != 0
+    return np.asarray(kept if image.mask is None else kept & image.mask)

@@ -1,0 +1,97 @@
+"""The pictures that a command's files, folders and globs stand for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpuseg.io.errors import one_line, printable
+from gpuseg.io.stamps import read_stamp
+
+SUFFIXES = frozenset(
+    """
+    .apng .bmp .btf .cin .dds .dib .dpx .exr .fits .gif .hdr .j2k .jfif .jp2 .jpe .jpeg .jpg .jxl .mpo .npy
+    .pbm .pfm .pgm .png .pnm .ppm .psd .sgi .svs .tf8 .tga .tif .tiff .webp .avif .heic .heif
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass
+class Found:
+    #: The deepest folder that holds every input. The outputs mirror the tree under it.
+    root: Path = field(default_factory=Path)
+    #: Absolute and sorted. Plain strings, as there may be millions.
+    files: list[str] = field(default_factory=list)
+    #: Files that are hidden, not pictures by their extension, or written by gpuseg.
+    ignored: int = 0
+    #: Each input that could not be looked through, and a line that says why.
+    problems: list[tuple[str, str]] = field(default_factory=list)
+
+
+def absolute(path: str | Path) -> Path:
+    """Return a path without ``..``. Links stay, as they are part of the tree that the user sees."""
+    return Path(os.path.abspath(path) if ".." not in Path(path).parts else os.path.realpath(path))  # noqa: PTH100
+
+
+def is_one_file(inputs: Sequence[str]) -> bool:
+    return len(inputs) == 1 and not Path(inputs[0]).is_dir() and not _is_glob(inputs[0])
+
+
+def find_pictures(inputs: Sequence[str]) -> Found:
+    """List every picture before any is worked on, so that nothing written meanwhile is among them."""
+    found, roots = Found(), []
+    files: set[str] = set()
+    candidates: Iterator[str]
+    for text in inputs:
+        path = absolute(text)
+        if _is_glob(text):
+            root = next(parent for parent in path.parents if parent.is_dir())  # its name may have brackets
+            matches = glob.iglob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+            candidates = (file for match in matches for file in _walk(root / match, found))
+        else:
+            root, candidates = path if path.is_dir() else path.parent, _walk(path, found)
+        roots.append(root)
+        pictures, named = 0, str(path)
+        for file in candidates:
+            # A shell turns * into names, so a file that is named among others is sifted too, if less strictly.
+            if is_one_file(inputs) or _is_picture(file, named=file == named):
+                files.add(file)
+                pictures += 1
+            else:
+                found.ignored += 1
+        if not pictures and _is_glob(text):
+            found.problems.append((text, f"no picture matches {printable(text)}"))
+    found.root, found.files = Path(os.path.commonpath(roots)), sorted(files)
+    if not (found.files or found.problems):
+        found.problems.append((inputs[0], f"there is no picture in {', '.join(map(printable, inputs))}"))
+    return found
+
+
+def _is_glob(text: str) -> bool:
+    return bool(re.search(r"[*?]|\[.+\]", text)) and not os.path.lexists(text)
+
+
+def _is_picture(file: str, named: bool) -> bool:
+    path = Path(file)
+    if named and not os.path.lexists(file):
+        return True  # so that it is reported
+    hidden = path.name.startswith(("._", ".DS_Store") if named else ".")
+    return not hidden and (path.suffix.lower() in SUFFIXES or (named and not path.suffix)) and not read_stamp(file)
+
+
+def _walk(path: Path, found: Found, above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Yield a file, or all files under a folder. Links are followed, unless they lead back up."""
+    if not os.path.isdir(path):  # noqa: PTH112
+        yield str(path)
+    elif (real := os.path.realpath(path)) not in above:
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if not os.path.isdir(entry):  # noqa: PTH112
+                        yield entry.path
+                    elif not entry.name.startswith("."):
+                        yield from _walk(Path(entry.path), found, above | {real})
+        except OSError as error:
+            found.problems.append((str(path), f"cannot read {printable(path)}: {one_line(error)}"))

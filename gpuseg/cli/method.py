@@ -1,0 +1,163 @@
+"""The command that every method shares: files in, files out."""
+
+import errno
+import inspect
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpuseg.backend import select_backend
+from gpuseg.backend.notices import on_first_compile
+from gpuseg.batch.calls import run
+from gpuseg.batch.job import Work
+from gpuseg.cli.file_job import FileJob, FileOptions, Task
+from gpuseg.cli.finding import Found, absolute, find_pictures, is_one_file
+from gpuseg.cli.options import CHANNEL_AXIS, DATA_RANGE, THREADS, Command, option, whole_number
+from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
+from gpuseg.cli.report import Report
+from gpuseg.io.errors import one_line
+from gpuseg.io.write import remove_abandoned
+from gpuseg.methods import method_named
+
+INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
+_COMPILING = "Compiling for this machine. Only a first run takes this long."
+_USAGE = """
+
+INPUT is files, folders and globs. OUTPUT is a label file for one input file, and else a folder, which mirrors
+their tree. Run the same command again to finish what is left of a folder.
+"""
+
+
+def method_command(method: str, *own_options: click.Option, job: type[FileJob] = FileJob) -> click.Command:
+    """Return a method's subcommand. Its own options get the function's defaults, and are passed on by name."""
+    function = method_named(method)
+    parameters = inspect.signature(function).parameters
+    for each in own_options:
+        if each.name in parameters and parameters[each.name].default is not None:
+            each.default = parameters[each.name].default
+    outputs = (OVERLAY, MEAN_COLOR, *job.outputs)
+
+    def callback(**options: Any) -> None:
+        wanted = {output: place for output in outputs if (place := options.pop(output.name)) is not None}
+        _run_command(method, job, wanted, **options)
+
+    return Command(
+        method.replace("_", "-"),
+        callback=callback,
+        help=(function.__doc__ or "").partition("\n")[0] + _USAGE,
+        params=[
+            click.Argument(["inputs"], nargs=-1, required=True, metavar="INPUT..."),
+            option("output", "-o", required=True, metavar="OUTPUT", help="A .tif, .png or .npy file, or a folder."),
+            *own_options,
+            *(_output_option(output) for output in outputs),
+            *_shared_options(),
+        ],
+    )
+
+
+def _output_option(output: Output) -> click.Option:
+    text = f"{output.help} PATH is a file or a folder; by default, beside the labels."
+    return option(output.name, is_flag=False, flag_value="", default=None, metavar="[PATH]", help=text)
+
+
+def _shared_options() -> list[click.Option]:
+    label_formats, picture_formats = click.Choice(["tif", "png", "npy"]), click.Choice(["png", "jpg", "tif"])
+    return [
+        option("format", type=label_formats, default="tif", help="Of the label files in a folder."),
+        option("picture_format", type=picture_formats, default="png", help="Of pictures that are given no name."),
+        option("page", type=whole_number(), help="The page or frame to read, counting from 0."),
+        option("volume", is_flag=True, help="Take a file's pages as the slices of one volume."),
+        option("mask", type=click.Path(path_type=Path), help="A picture that is black where pixels are left out."),
+        option("data_range", type=DATA_RANGE, help="The values of black and white. By default, found from each image."),
+        option("channel_axis", type=CHANNEL_AXIS, default="auto", help="For NPY files, which do not say."),
+        option("start_label", type=whole_number(), default=1, help="The first region's label."),
+        option("device", default="auto", help="auto, cpu, cuda or cuda:N."),
+        THREADS,
+        option("scheduler", metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see the same files."),
+        option("overwrite", is_flag=True, help="Also replace files that gpuseg did not write, inputs included."),
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the results as JSON."),
+    ]
+
+
+def _run_command(
+    method: str,
+    kind_of_job: type[FileJob],
+    wanted: dict[Output, str],
+    *,
+    inputs: tuple[str, ...],
+    output: str,
+    format: str,
+    picture_format: str,
+    page: int | None,
+    volume: bool,
+    mask: Path | None,
+    scheduler: str | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    with ExitStack() as stack:
+        with _as_one_line():
+            layout = lay_out(output, wanted, is_one_file(inputs), format, picture_format)
+            one_file = LABELS not in layout.endings
+            client = None
+            if scheduler:
+                client = stack.enter_context(_connect(scheduler))
+                layout = layout._replace(places={kind: path.absolute() for kind, path in layout.places.items()})
+                mask = mask and mask.absolute()
+            else:
+                select_backend(options["device"])
+            job = kind_of_job(method, options, FileOptions(layout, page, volume, mask, overwrite, resume=not one_file))
+            found = find_pictures(inputs)
+            if mask and len(found.files) > 1 and str(absolute(mask)) in found.files:
+                found.files.remove(str(absolute(mask)))
+        report = stack.enter_context(closing(Report(len(found.files), found.ignored, one_file, as_json)))
+        stack.enter_context(on_first_compile(lambda: report.say(_COMPILING)))
+        try:
+            _segment_files(job, found, client, report)
+        except KeyboardInterrupt:
+            report.say("Interrupted. The same command finishes the rest.")
+            raise click.exceptions.Exit(INTERRUPTED) from None
+    if report.counts["failed"]:
+        raise click.exceptions.Exit(1)
+
+
+def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> None:
+    started, here = time.time(), Path.cwd()
+    folders: set[Path] = set()
+
+    def work_for(path: Path) -> Work:
+        shortest = path.relative_to(here) if client is None and path.is_relative_to(here) else path
+        return Work(None, task=Task(shortest, path.relative_to(found.root)))
+
+    for problem in found.problems:
+        report.problem(*problem)
+    with closing(run(job, map(work_for, map(Path, found.files)), client)) as works:
+        for work in works:
+            report.add(work.task, work.result, work.error)
+            folders.update(path.parent for path in work.task.outputs)
+            if getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                report.say("Stopped, as the disk is full. Once there is room, the same command finishes the rest.")
+                break
+    for folder in folders:
+        remove_abandoned(folder, before=started)
+
+
+@contextmanager
+def _as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise RuntimeError(f'--scheduler needs Dask ({one_line(error)}); install the extra "dask"') from error
+    return Client(address, set_as_default=False)

@@ -1,0 +1,70 @@
+"""Options that are named, checked and given defaults as in Python."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from gpuseg import checks
+from gpuseg.backend.threads import set_threads
+from gpuseg.inputs.ranges import check_range
+
+
+class Checked(click.ParamType):
+    """Text that is parsed, and then checked by the library, so that a bad value is refused before any file is read."""
+
+    def __init__(self, name: str, parse: Callable[[str, str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(str(param and param.name), str(value))
+        except (TypeError, ValueError) as error:
+            self.fail(str(error), param, ctx)
+
+
+def _numeric(text: str) -> Any:
+    """Return the number that a text spells, or else the text, for a check to refuse."""
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        return text
+
+
+def number(**limits: float) -> Checked:
+    return Checked("number", lambda name, text: checks.number(name, _numeric(text), **limits))
+
+
+def whole_number(**limits: int) -> Checked:
+    return Checked("integer", lambda name, text: checks.whole_number(name, _numeric(text), **limits))
+
+
+def _data_range(name: str, text: str) -> tuple[float, float]:
+    return check_range([_numeric(end) for end in text.split(",")] if "," in text else _numeric(text))
+
+
+def _channel_axis(name: str, text: str) -> int | str | None:
+    if text.lower() in ("auto", "none"):
+        return "auto" if text.lower() == "auto" else None
+    return checks.whole_number(name, _numeric(text), least=-4, most=3)
+
+
+DATA_RANGE, CHANNEL_AXIS = Checked("[LOW,]HIGH", _data_range), Checked("N|none|auto", _channel_axis)
+
+
+def option(name: str, *others: str, **settings: Any) -> click.Option:
+    """Return the option for a Python name."""
+    return click.Option([f"--{name.replace('_', '-')}", *others, name], **settings)
+
+
+#: Makes a command that takes ``--min_size`` for ``--min-size``.
+Command = partial(click.Command, context_settings={"token_normalize_func": lambda token: token.replace("_", "-")})
+
+THREADS = option(
+    "threads",
+    type=whole_number(least=1),
+    expose_value=False,
+    callback=lambda context, parameter, threads: set_threads(threads) if threads else None,
+    help="The most CPU threads to use. By default, one for each core.",
+)

@@ -1,0 +1,62 @@
+"""The kinds of file that a command writes, and where each goes."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuseg.io import check_output
+
+
+class Output(NamedTuple):
+    """A kind of picture that is written on request. Its name is that of the option that asks for it."""
+
+    name: str
+    help: str
+    #: Its extension, unless the user names the file. By default, that of ``--picture-format``.
+    suffix: str | None = None
+
+
+LABELS = "labels"
+OVERLAY = Output("overlay", "Also write the picture with its regions outlined.")
+MEAN_COLOR = Output("mean_color", "Also write the picture with each region in its mean colour.")
+
+
+class Layout(NamedTuple):
+    """Where each wanted kind of output goes: to a file, or into a folder that mirrors the inputs' tree."""
+
+    #: For each kind, its file or folder.
+    places: dict[str, Path]
+    #: For each kind that goes into a folder, what is added to an input's name.
+    endings: dict[str, str]
+
+    def target(self, kind: str, relative: Path, part: str = "") -> Path:
+        """Return the file for an input. ``part`` tells apart several files of one kind."""
+        path = self.places[kind]
+        if kind in self.endings:  # the input's own extension stays, which keeps a.png and a.jpg apart
+            path = path / relative.with_name(relative.name + self.endings[kind])
+        return path.with_stem(f"{path.stem}.{part}") if part else path
+
+
+def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format: str, picture_format: str) -> Layout:
+    """Decide the places. In ``wanted``, an empty place means beside the labels."""
+    layout = Layout({}, {})
+
+    def add(kind: str, place: str, ending: str) -> None:
+        path = layout.places[kind] = Path(place)
+        if one_file and path.suffix and not path.is_dir() and not place.endswith(("/", "\\")):
+            check_output(path, "labels" if kind == LABELS else "image")
+        elif path.exists() and not path.is_dir():
+            raise ValueError(f"{place!r} is a file; give a folder for the outputs")
+        elif not one_file and not path.exists() and path.suffix.lower() in (".tif", ".tiff", ".png", ".jpg", ".npy"):
+            raise ValueError(f"{place!r} names one file, and there may be many inputs; give a folder")
+        else:
+            layout.endings[kind] = ending
+
+    add(LABELS, output, f".{label_format}")
+    for kind, place in wanted.items():
+        ending = f".{kind.name.replace('_', '-')}{kind.suffix or '.' + picture_format}"
+        beside = output if LABELS in layout.endings else str(Path(output).with_suffix(ending))
+        add(kind.name, place or beside, ending)
+    files = [path.resolve() for kind, path in layout.places.items() if kind not in layout.endings]
+    if len(set(files)) < len(files):
+        raise ValueError("two outputs are the same file; give each its own name")
+    return layout

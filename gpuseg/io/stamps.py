@@ -1,0 +1,69 @@
+"""A mark inside a file that says gpuseg wrote it, and from what.
+
+It is a line of text at the file's end, where one read finds it: a text chunk in a PNG, and in other formats, bytes
+after the data, which readers ignore. A program that saves the file anew drops it, or breaks its checksum.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+_DIGITS = "[0-9a-f]{1,64}"
+_STAMP = re.compile(rf"gpuseg\0({_DIGITS}) (\d+) (\d+)\n(?:.{{8}}IEND.{{4}})?\Z".encode(), re.DOTALL)
+_TAIL_BYTES = 160
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_BLOCK_BYTES = 1 << 20
+
+
+class Stamp(NamedTuple):
+    #: What the writer stored.
+    digest: str
+    #: The number of bytes before the stamp, and their CRC-32.
+    length: int
+    checksum: int
+
+
+def add_stamp(file: BinaryIO, digest: str) -> None:
+    """Stamp a complete file that is open for reading and writing."""
+    if not re.fullmatch(_DIGITS, digest):
+        raise ValueError(f"stamp={digest!r} is not allowed; give 1 to 64 lower-case hexadecimal digits")
+    file.seek(0)
+    is_png = file.read(4) == b"\x89PNG"
+    length = file.seek(-len(_PNG_END) if is_png else 0, os.SEEK_END)
+    text = f"gpuseg\0{digest} {length} {_checksum(file, length)}\n".encode()
+    if is_png:
+        text = struct.pack(">I", len(text)) + b"tEXt" + text + struct.pack(">I", zlib.crc32(b"tEXt" + text)) + _PNG_END
+    file.seek(length)
+    file.write(text)
+
+
+def read_stamp(path: str | os.PathLike[str]) -> Stamp | None:
+    """Return a file's stamp, or None if it has none or cannot be read."""
+    try:
+        if not Path(path).is_file():  # opening a pipe would wait
+            return None
+        with Path(path).open("rb", buffering=0) as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            found = _STAMP.search(file.read())
+    except OSError:
+        return None
+    return Stamp(found[1].decode(), int(found[2]), int(found[3])) if found else None
+
+
+def is_unchanged(path: Path, stamp: Stamp) -> bool:
+    """Return whether a file still holds what it did when it was stamped. This reads all of it."""
+    with path.open("rb") as file:
+        return _checksum(file, stamp.length) == stamp.checksum
+
+
+def _checksum(file: BinaryIO, length: int) -> int:
+    file.seek(0)
+    checksum = 0
+    while block := file.read(min(length - file.tell(), _BLOCK_BYTES)):
+        checksum = zlib.crc32(block, checksum)
+    return checksum
