@@ -20,8 +20,21 @@ device : "auto", "cpu", "cuda" or "cuda:N"
 
 from gpuseg import draw, io, metrics
 from gpuseg.backend.threads import get_threads, set_threads
+from gpuseg.batch import iter_segment, segment_batch
 from gpuseg.methods.felzenszwalb import felzenszwalb
+from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
 
 __version__ = "0.1.0"
 
-__all__ = ["draw", "felzenszwalb", "get_threads", "io", "metrics", "set_threads"]
+__all__ = [
+    "draw",
+    "felzenszwalb",
+    "get_threads",
+    "io",
+    "iter_segment",
+    "mean_shift",
+    "mean_shift_filter",
+    "metrics",
+    "segment_batch",
+    "set_threads",
+]

@@ -22,6 +22,13 @@ def number(name: str, value: Any, *, least: float = 0, most: float = math.inf) -
     return float(value) + 0.0  # never -0.0
 
 
+def positive_number(name: str, value: Any) -> float:
+    value = _real(name, value, "a number above 0")
+    if not value > 0:
+        raise ValueError(f"{name}={value!r} is out of range; give a number above 0")
+    return float(value)
+
+
 def whole_number(name: str, value: Any, *, least: int = 0, most: int = 2**62) -> int:
     wanted = f"a whole number from {least} " + ("up" if most == 2**62 else f"to {most}")
     value = _real(name, value, wanted)

@@ -97,3 +97,46 @@ def felzenszwalb(values, scale=100, sigma=0.8, min_size=20, connectivity=None, m
     sets.merge_by_evidence(edges, scale)
     sets.merge_by_size(edges, min_size)
     return sets.labels(present)
+
+
+def mean_shift_modes(values, spatial_radius, range_radius, tol, max_iter, present):
+    """Each pixel's mode, as position and colour. Missing pixels get NaN."""
+    positions = np.moveaxis(np.indices(present.shape), 0, -1)
+    points = np.concatenate([positions, values], axis=-1)[present].astype(np.float64)
+    radii = np.array([spatial_radius] * present.ndim + [range_radius] * values.shape[-1])
+    found = []
+    for mode in points:
+        for _ in range(max_iter):
+            last, mode = mode, points[(((points - mode) / radii) ** 2).sum(axis=1) <= 1 + 1e-12].mean(axis=0)
+            if np.linalg.norm((mode - last) / radii) < max(tol, 1e-12):
+                break
+        found.append(mode)
+    modes = np.full((*present.shape, len(radii)), np.nan)
+    modes[present] = np.reshape(found, (-1, len(radii)))
+    return modes
+
+
+def mean_shift_labels(modes, spatial_radius, range_radius, min_size, present):
+    axes, pairs = present.ndim, list(neighbour_pairs(present, 1))
+    modes = modes.reshape(present.size, -1)
+    points = np.concatenate([modes[:, :axes] / spatial_radius, modes[:, axes:] / range_radius], axis=1)
+    sets = Sets(present.size)
+    for u, v in pairs:
+        if np.linalg.norm(points[u] - points[v]) < 0.5:
+            sets.join(u, v)
+
+    def boundaries():
+        """(distance between mean colours, the two regions' first pixels), most similar first."""
+        members = {}
+        for pixel in np.flatnonzero(present).tolist():
+            members.setdefault(sets.find(pixel), []).append(pixel)
+        first = {pixel: group[0] for group in members.values() for pixel in group}
+        mean = {group[0]: modes[group, axes:].mean(axis=0) for group in members.values()}
+        touching = {tuple(sorted((first[u], first[v]))) for u, v in pairs if first[u] != first[v]}
+        return sorted((np.linalg.norm(mean[a] - mean[b]), a, b) for a, b in touching)
+
+    while close := [(a, b) for distance, a, b in boundaries() if distance < range_radius / 2]:
+        for a, b in close:
+            sets.join(a, b)
+    sets.merge_by_size(boundaries(), min_size)
+    return sets.labels(present)

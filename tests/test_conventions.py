@@ -11,7 +11,10 @@ from gpuseg.inputs import open_picture
 from tests.pictures import NOISE, QUADRANT_LABELS, QUADRANTS, scene
 
 #: Each method, set so that it finds flat areas exactly.
-METHODS = {"felzenszwalb": partial(gpuseg.felzenszwalb, sigma=0)}
+METHODS = {
+    "felzenszwalb": partial(gpuseg.felzenszwalb, sigma=0),
+    "mean_shift": partial(gpuseg.mean_shift, spatial_radius=3),
+}
 COLOUR_QUADRANTS = np.dstack([QUADRANTS] * 3)
 SCENE = scene(np.random.default_rng(0), (20, 26))
 

@@ -37,6 +37,8 @@ class Source(NamedTuple):
     text: str
     parameters: tuple[Parameter, ...]
     cooperative: bool
+    #: The arguments that are compile-time constants, ``FIXED_<name>``, with a version of the kernel for each value.
+    fixed: tuple[str, ...]
 
 
 def constant(header: str, name: str) -> int:
@@ -62,7 +64,7 @@ def kernel_source(kernel: str) -> Source:
         Parameter(name, np.dtype(_DTYPES[kind]), bool(star))
         for kind, star, name in re.findall(r"(\w+)(\*?) (\w+)(?:,|$)", declared)
     )
-    return Source(text, parameters, cooperative="grid_barrier.cuh" in included)
+    return Source(text, parameters, "grid_barrier.cuh" in included, tuple(re.findall(r"#ifndef FIXED_(\w+)", text)))
 
 
 @cache

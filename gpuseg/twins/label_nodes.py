@@ -9,7 +9,8 @@ from gpuseg.twins._union_find import find_root
 @twin
 def label_nodes(count: int, parent: np.ndarray, place: np.ndarray, region: np.ndarray, first: np.ndarray) -> None:
     for node in range(count):
-        number = region[find_root(parent, node)]
-        region[node] = number
+        root = find_root(parent, node)
+        number = region[root]
+        parent[node], region[node] = root, number
         if place[node] < first[at(number)]:
             first[at(number)] = place[node]

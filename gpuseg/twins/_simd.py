@@ -1,0 +1,151 @@
+"""Vectors of 16 ``float32`` lanes for Numba, which LLVM maps to whatever registers the CPU has.
+
+Numba's own vectoriser cannot keep sums in registers across the short rows of a window. Functions that end in
+``_each`` work on a tuple of vectors, one for each channel. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_vector = _VectorType("float32x16")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(_INTS, list(lanes)))
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_FLOATS, None), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _load(builder: Any, pointer: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """Return a number in every lane."""
+    return _vector(types.float32), lambda context, builder, signature, given: _splat(builder, given[0])
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return _load(builder, _element(context, builder, array, *given))
+
+    return _vector(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        pointer = _element(context, builder, array, *given[:2])
+        builder.store(given[2], builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+
+    return types.void(array, types.int64, vector), generate
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        return _vector(a, b), lambda context, builder, signature, given: getattr(builder, instruction)(*given)
+
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _vector else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+def _reader(read: Callable[..., Any]) -> Any:
+    @intrinsic
+    def read_each(typing: Any, array: Any, index: Any, step: Any, like: Any) -> Any:
+        result = types.UniTuple(_vector, len(like))
+
+        def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            values, index, step, _ = given
+            indices = [builder.add(index, builder.mul(step, step.type(i))) for i in range(len(like))]
+            vectors = [read(builder, _element(context, builder, array, values, index)) for index in indices]
+            return context.make_tuple(builder, result, vectors)
+
+        return result(array, types.int64, types.int64, like), generate
+
+    return read_each
+
+
+#: ``(array, index, step, like)``: a vector from each of ``index``, ``index + step``..., as many as ``like`` has items.
+load_each = _reader(_load)
+#: The same, with one element in every lane.
+splat_each = _reader(lambda builder, pointer: _splat(builder, builder.load(pointer)))
+
+
+@intrinsic
+def add_squared_gaps(typing: Any, total: Any, points: Any, centres: Any) -> Any:
+    """Return ``total + (point - centre) ** 2`` for each channel in turn, each rounded once, as by CUDA's ``fmaf``."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_FLOATS, [_FLOATS] * 3), "llvm.fma.v16f32")
+        total, points, centres = given[0], *(cgutils.unpack_tuple(builder, vectors) for vectors in given[1:])
+        for point, centre in zip(points, centres, strict=True):
+            gap = builder.fsub(point, centre)
+            total = builder.call(fma, [gap, gap, total])
+        return total
+
+    return _vector(total, points, centres), generate
+
+
+@intrinsic
+def add_each_within(typing: Any, sums: Any, values: Any, distance: Any, limit: Any) -> Any:
+    """Return ``sums + values`` in the lanes where ``distance <= limit``, and ``sums`` in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        inside = builder.fcmp_ordered("<=", *given[2:])
+        pairs = zip(*(cgutils.unpack_tuple(builder, vectors) for vectors in given[:2]), strict=True)
+        return context.make_tuple(builder, sums, [builder.select(inside, builder.fadd(a, b), a) for a, b in pairs])
+
+    return sums(sums, values, distance, limit), generate
+
+
+@intrinsic
+def store_total_each(typing: Any, totals: Any, vectors: Any) -> Any:
+    """Add up each vector's lanes, which hold whole numbers, into an ``int32`` array with room for whole vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        level = [builder.fptosi(vector, _INTS) for vector in cgutils.unpack_tuple(builder, given[1])]
+        # Each round adds neighbouring lanes of two vectors into one, so that the sums share their shuffles.
+        for _ in range(LANES.bit_length() - 1):
+            level = [
+                builder.add(*(_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1)))
+                for a, b in zip(level[::2], [*level[1::2], level[-1]], strict=False)
+            ]
+        for index, vector in enumerate(level):
+            pointer = _element(context, builder, totals, given[0], ir.IntType(64)(index * LANES))
+            builder.store(vector, builder.bitcast(pointer, _INTS.as_pointer()), align=4)
+
+    return types.void(totals, vectors), generate
