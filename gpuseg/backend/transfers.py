@@ -5,6 +5,7 @@ that first allocated it, so every device array here is allocated on the current 
 its arrays alive until it has ended.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,7 @@ class Transfers:
 
     def pinned(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """Return an empty host array that the GPU can copy without the host's help."""
-        count = int(np.prod(shape))
-        return np.frombuffer(self._xp.cuda.alloc_pinned_memory(count * dtype.itemsize), dtype, count).reshape(shape)
+        return np.ndarray(shape, dtype, self._xp.cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize))
 
     def upload(self, pinned: np.ndarray) -> Copy:
         target = self._xp.empty(pinned.shape, pinned.dtype)

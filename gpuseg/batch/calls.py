@@ -65,7 +65,8 @@ def iter_segment(images: Any, method: str = "felzenszwalb", *, client: Any = Non
         The Dask cluster to run on. Its workers must see the same files.
     **options
         The method's options, which apply to each image on its own. ``mask`` is a 2-D array for all images, or
-        a stack or iterable with a mask, or None, for each.
+        a stack or iterable with a mask, or None, for each. ``cut_method`` is the ``method`` of
+        :func:`gpuseg.normalized_cut`.
 
     Yields
     ------
@@ -81,6 +82,8 @@ def iter_segment(images: Any, method: str = "felzenszwalb", *, client: Any = Non
     if is_array(images):
         options["channel_axis"] = channel_axis_in_stack(images.shape, options.get("channel_axis", "auto"))
     check_is_batch(images)
+    if method == "normalized_cut" and "cut_method" in options:
+        options["method"] = options.pop("cut_method")
     works = works_of(images, options.pop("mask", None), remote=client is not None)
     return _results(run(Job(method, options), works, client))
 

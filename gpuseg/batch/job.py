@@ -55,9 +55,10 @@ class Job:
 
     def __init__(self, method: str, options: dict[str, Any]) -> None:
         parameters = list(inspect.signature(method_named(method)).parameters.values())[1:]
-        defaults = {parameter.name: parameter.default for parameter in parameters}
+        defaults = {each.name: each.default for each in parameters if each.kind != each.VAR_KEYWORD}
+        checks_its_own = len(defaults) < len(parameters)
         defaults |= dict.fromkeys(_CUT_OPTIONS if method == "hierarchy" else ())
-        for name in options.keys() - defaults.keys():
+        for name in () if checks_its_own else options.keys() - defaults.keys():
             raise TypeError(f"{name}={options[name]!r} is not an option of {method}; use {', '.join(defaults)}")
         self.method, self.options = method, defaults | options
         self.channel_axis, _, self.data_range, self.device = map(self.options.pop, _PICTURE_OPTIONS)

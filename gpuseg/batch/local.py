@@ -1,6 +1,7 @@
 """Runs a job on this machine."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain, islice
 
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
@@ -15,7 +16,7 @@ BYTES_PER_PIXEL = 400  # twice what a method works with, which leaves half of th
 
 def run_here(job: Job, works: Iterable[Work]) -> Generator[Work, None, None]:
     """Yield each piece of work settled, in order. Only a bounded number is taken from ``works`` in advance."""
-    backend, threads = select_backend(job.device), get_threads()
+    backend = select_backend(job.device)
 
     def open_if_on_gpu(work: Work) -> Work:  # in the caller's thread, whose current stream the array is ordered on
         if is_on_gpu(work.source) or is_on_gpu(work.mask):
@@ -29,10 +30,17 @@ def run_here(job: Job, works: Iterable[Work]) -> Generator[Work, None, None]:
 
     if backend is not CPU:
         return GpuPipeline(job, backend).run(open_on_host, map(open_if_on_gpu, works))
-    room = max(CPU.free_memory(), 1) / BYTES_PER_PIXEL
-    return stream_on_threads(
-        lambda work: work.attempt(job.segment, job.finish),
-        stream_on_threads(open_on_host, map(open_if_on_gpu, works), ahead=threads + 1),
-        ahead=AHEAD * threads,
-        share=lambda work: work.pixels / room,
+    return _on_cpu(job, open_on_host, map(open_if_on_gpu, works))
+
+
+def _on_cpu(job: Job, open_on_host: Callable[[Work], Work], works: Iterator[Work]) -> Generator[Work, None, None]:
+    first = list(islice(works, 2))
+    if len(first) < 2:  # a lone image is divided for all threads from the start
+        yield from (open_on_host(work).attempt(job.segment, job.finish) for work in first)
+        return
+    threads, room = get_threads(), max(CPU.free_memory(), 1) / BYTES_PER_PIXEL
+    opened = stream_on_threads(open_on_host, chain(iter(first), works), ahead=threads + 1)
+    del first
+    yield from stream_on_threads(
+        lambda work: work.attempt(job.segment, job.finish), opened, AHEAD * threads, lambda work: work.pixels / room
     )

@@ -17,7 +17,8 @@ _DLPACK_CPU = (1, 3)  # ordinary and pinned host memory
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and hasattr(value, "dtype")
+    """An array with one axis does not count: it is a list, of paths or of images."""
+    return hasattr(value, "dtype") and len(getattr(value, "shape", [0])) != 1
 
 
 def is_on_gpu(value: Any) -> bool:

@@ -1,9 +1,11 @@
-"""The ``gpuseg`` command. Each subcommand is the ``command`` of one module."""
+"""The ``gpuseg`` command. Each subcommand is the ``command`` of the module of its name."""
+
+from importlib import import_module
 
 import click
 
 from gpuseg import __version__
-from gpuseg.cli import felzenszwalb, info
+from gpuseg.methods import NAMES
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -12,5 +14,5 @@ def main() -> None:
     """Exact classical image segmentation, fast on a GPU or any CPU."""
 
 
-for module in (felzenszwalb, info):
-    main.add_command(module.command)
+for name in (*NAMES, "bench", "info"):
+    main.add_command(import_module(f"{__name__}.{name}").command)

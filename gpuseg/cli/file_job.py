@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +12,10 @@ from gpuseg import __version__, draw
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
-from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output
+from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
 from gpuseg.io import Image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors
-from gpuseg.io.stamps import is_unchanged, read_stamp
+from gpuseg.io.stamps import read_stamp
 
 _DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
 
@@ -87,33 +86,13 @@ class FileJob(Job):
                 path = self.files.layout.target(kind, task.relative, part)
                 stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
                 task.outputs.append(path)
-                if self._is_due(path, stamp, task.path):
+                if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
+                    check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
                     task.due.append(Target(kind, number, path, stamp))
         if task.due:
             work.source, work.mask = self._read(task.path), self.mask
         else:
             work.settle()
-
-    def _is_due(self, path: Path, stamp: str, source: Path) -> bool:
-        """Return whether an output is to be written, and refuse one that would cost the user a file."""
-        if not os.path.lexists(path):
-            return True
-        found = read_stamp(path)
-        if found and found.digest == stamp and self.files.resume:
-            return False
-        with file_errors("write", path):
-            if path.is_dir():
-                raise ValueError("it is a folder")
-            if self.files.overwrite:
-                return True
-            if path.exists() and any(path.samefile(given) for given in (source, self.files.mask) if given):
-                raise ValueError("it is an input; choose another name, or pass --overwrite")
-            if not (found and is_unchanged(path, found)):
-                cause = (
-                    "it has been edited since gpuseg wrote it" if found else "it exists, and gpuseg did not write it"
-                )
-                raise ValueError(f"{cause}; choose another name, or pass --overwrite")
-        return True
 
     def _read(self, path: Path) -> Image:
         image = read_image(path, page=self.files.page)
@@ -138,9 +117,18 @@ class FileJob(Job):
                 array = _DRAWINGS[kind](picture, made[LABELS][number], as_rgb8=True)
             else:
                 array = made[kind][number]
+                if any(output.levels for output in self.outputs if output.name == kind):
+                    array = _levels_for(path, array)
             (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
         regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in made[LABELS]]
         work.settle(Outcome(regions, picture.shape, picture.data_range, select_backend(self.device).name))
+
+
+def _levels_for(path: Path, values: np.ndarray) -> np.ndarray:
+    """Return grey values from 0 to 1 in the finest type that a file's format holds."""
+    dtype = {".tif": None, ".tiff": None, ".npy": None, ".png": np.uint16}.get(path.suffix.lower(), np.uint8)
+    grey = values if dtype is None else np.rint(values * np.iinfo(dtype).max).astype(dtype)
+    return grey if grey.ndim == 2 or path.suffix.lower() == ".npy" else grey[..., None]
 
 
 def _digest(path: Path) -> str:

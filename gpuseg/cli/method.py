@@ -3,8 +3,7 @@
 import errno
 import inspect
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from gpuseg.backend import select_backend
 from gpuseg.backend.notices import on_first_compile
 from gpuseg.batch.calls import run
 from gpuseg.batch.job import Work
+from gpuseg.cli.errors import as_one_line
 from gpuseg.cli.file_job import FileJob, FileOptions, Task
 from gpuseg.cli.finding import Found, absolute, find_pictures, is_one_file
 from gpuseg.cli.options import CHANNEL_AXIS, DATA_RANGE, THREADS, Command, option, whole_number
@@ -87,6 +87,7 @@ def _run_command(
     method: str,
     kind_of_job: type[FileJob],
     wanted: dict[Output, str],
+    /,
     *,
     inputs: tuple[str, ...],
     output: str,
@@ -101,7 +102,7 @@ def _run_command(
     **options: Any,
 ) -> None:
     with ExitStack() as stack:
-        with _as_one_line():
+        with as_one_line():
             layout = lay_out(output, wanted, is_one_file(inputs), format, picture_format)
             one_file = LABELS not in layout.endings
             client = None
@@ -145,14 +146,6 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
                 break
     for folder in folders:
         remove_abandoned(folder, before=started)
-
-
-@contextmanager
-def _as_one_line() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise click.ClickException(str(error)) from error
 
 
 def _connect(address: str) -> Any:

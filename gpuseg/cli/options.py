@@ -15,11 +15,11 @@ class Checked(click.ParamType):
     """Text that is parsed, and then checked by the library, so that a bad value is refused before any file is read."""
 
     def __init__(self, name: str, parse: Callable[[str, str], Any]) -> None:
-        self.name, self._parse = name, parse
+        self.name, self.parse = name, parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self._parse(str(param and param.name), str(value))
+            return self.parse(str(param and param.name), str(value))
         except (TypeError, ValueError) as error:
             self.fail(str(error), param, ctx)
 
@@ -38,6 +38,15 @@ def number(**limits: float) -> Checked:
 
 def whole_number(**limits: int) -> Checked:
     return Checked("integer", lambda name, text: checks.whole_number(name, _numeric(text), **limits))
+
+
+def positive_number() -> Checked:
+    return Checked("number", lambda name, text: checks.positive_number(name, _numeric(text)))
+
+
+def several(kind: Checked) -> Checked:
+    """Return the type of a list with commas."""
+    return Checked(f"{kind.name},...", lambda name, text: [kind.parse(name, each) for each in text.split(",")])
 
 
 def _data_range(name: str, text: str) -> tuple[float, float]:

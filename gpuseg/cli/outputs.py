@@ -1,9 +1,13 @@
-"""The kinds of file that a command writes, and where each goes."""
+"""The kinds of file that a command writes, where each goes, and what it may replace."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from gpuseg.io import check_output
+from gpuseg.io.errors import file_errors
+from gpuseg.io.stamps import is_unchanged, read_stamp
 
 
 class Output(NamedTuple):
@@ -13,6 +17,8 @@ class Output(NamedTuple):
     help: str
     #: Its extension, unless the user names the file. By default, that of ``--picture-format``.
     suffix: str | None = None
+    #: Its values run from 0 to 1. TIFF and NPY keep them, and other formats get black to white.
+    levels: bool = False
 
 
 LABELS = "labels"
@@ -60,3 +66,23 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
     if len(set(files)) < len(files):
         raise ValueError("two outputs are the same file; give each its own name")
     return layout
+
+
+def check_replaceable(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output that would cost the user a file."""
+    if not os.path.lexists(path):
+        return
+    with file_errors("write", path):
+        if path.is_dir():
+            raise ValueError("it is a folder")
+        if overwrite:
+            return
+        if path.exists() and any(map(path.samefile, inputs)):
+            cause = "it is an input"
+        elif not (stamp := read_stamp(path)):
+            cause = "it exists, and gpuseg did not write it"
+        elif not is_unchanged(path, stamp):
+            cause = "it has been edited since gpuseg wrote it"
+        else:
+            return
+        raise ValueError(f"{cause}; choose another name, or pass --overwrite")
