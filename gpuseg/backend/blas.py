@@ -6,26 +6,10 @@ Work is spread over gpuseg's pool instead, which obeys ``set_threads`` and adds 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
-
-
-class _Hold:
-    """The limit is the whole process's, so the first caller in sets it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock, self.callers = threading.Lock(), 0
-        self.limit: Any = None
-
-    def forget_callers(self) -> None:
-        """A forked child has none of its parent's other threads."""
-        self.lock, self.callers = threading.Lock(), 0
-
-
-_hold = _Hold()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_hold.forget_callers)
 
 
 @cache
@@ -35,18 +19,39 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _SharedLimit:
+    """OpenBLAS's limit is the whole process's, so the first caller in sets it and the last one out lifts it.
+
+    threadpoolctl lets only the thread that set such a limit lift it, so one thread does both for all callers.
+    """
+
+    def __init__(self) -> None:
+        self.limit = ExitStack()
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self.lock, self.callers, self.keeper = threading.Lock(), 0, ThreadPoolExecutor(1, "blas-limit")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.callers:
+                self.keeper.submit(lambda: self.limit.enter_context(_libraries().limit(limits=1))).result()
+            self.callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if not self.callers:
+                self.keeper.submit(self.limit.close).result()
+
+
+_shared_limit = _SharedLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared_limit.forget_threads)
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Run each BLAS call on its caller's thread alone. This nests, and concurrent callers share it."""
-    with _hold.lock:
-        if _hold.limit is None:
-            _hold.limit = _libraries().limit(limits=1)
-        _hold.callers += 1
-    try:
+    with _shared_limit, _libraries().limit(limits=1):  # the second is for a BLAS with a limit for each thread
         yield
-    finally:
-        with _hold.lock:
-            _hold.callers = max(_hold.callers - 1, 0)
-            if not _hold.callers and _hold.limit is not None:
-                _hold.limit.restore_original_limits()
-                _hold.limit = None

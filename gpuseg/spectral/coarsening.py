@@ -8,10 +8,10 @@ from gpuseg.backend import Array, Backend
 from gpuseg.spectral import blocks
 from gpuseg.spectral.graphs import FAINTEST, Links, project, survey, with_diagonal
 
-STRONG = 0.1  # a link's weight over the stiffness of its ends
+STRONG = 0.2  # a link's weight over the stiffness of its ends
 HANDSHAKES = 3
 AVERAGED_SHARE = 0.67
-LEAST_AVERAGED = 0.05  # of a node's links; this bounds the entries in a row of the interpolation
+LEAST_AVERAGED = 0.12  # of a node's links; this bounds the entries in a row of the interpolation
 STALLED = 0.9
 
 
@@ -39,10 +39,10 @@ def _coarser(backend: Backend, level: Level, spared: int) -> Level | None:
     free = _free_to_join(backend, level, spared)
     # A node with many links is judged by its heaviest, or none of them would be strong.
     stiffness = xp.minimum(links.magnitude, 4 * links.heaviest)
-    pair, pairs = _match(backend, links.laplacian, stiffness, free, STRONG)
+    pair, pairs = _match(backend, links.laplacian, stiffness, free)
     paired = project(backend, links.laplacian, blocks.one_entry_a_row(backend, pair, pairs))
     pair_stiffness, pair_free = blocks.group_sums(backend, pair, pairs, stiffness, free.astype(np.float64))
-    group, groups = _match(backend, paired, pair_stiffness, pair_free > 0, STRONG / 2)
+    group, groups = _match(backend, paired, pair_stiffness, pair_free > 0)
     if groups > STALLED * len(pair):
         return None
     laplacian = project(backend, paired, blocks.one_entry_a_row(backend, group, groups))
@@ -69,18 +69,18 @@ def _free_to_join(backend: Backend, level: Level, spared: int) -> Array:
     return ratio >= xp.minimum(xp.partition(ratio, spared)[spared], 0.5 * outward.sum() / level.mass.sum())
 
 
-def _match(backend: Backend, laplacian: Any, stiffness: Array, free: Array, least: float) -> tuple[Array, int]:
+def _match(backend: Backend, laplacian: Any, stiffness: Array, free: Array) -> tuple[Array, int]:
     """Pair nodes that choose each other, and let the rest join a pair. Return each node's group, and their number."""
     xp, nodes = backend.xp, len(free)
     node, choice = xp.arange(nodes, dtype=np.int32), xp.empty(nodes, np.int32)
     compliance, single, leader = 1 / xp.maximum(stiffness, FAINTEST**2), free, node
     for _ in range(HANDSHAKES):
-        blocks.launch_rows(backend, "choose_links", laplacian, single, single, compliance, compliance, least, choice)
+        blocks.launch_rows(backend, "choose_links", laplacian, single, single, compliance, compliance, STRONG, choice)
         mutual = (choice >= 0) & (choice.take(xp.maximum(choice, 0)) == node)
         leader = leader + mutual * xp.minimum(choice - node, 0)
         single = single & ~mutual
     # The link must be strong for the node that joins, or a faint node could tie two heavy ones together.
-    arguments = single, free & ~single, compliance, xp.zeros(nodes), least, choice
+    arguments = single, free & ~single, compliance, xp.zeros(nodes), STRONG, choice
     blocks.launch_rows(backend, "choose_links", laplacian, *arguments)
     leader = leader.take(xp.where(choice >= 0, choice, node))
     number = xp.cumsum(leader == node, dtype=np.int32)

@@ -16,7 +16,7 @@ def unit_rows(backend: Backend, vectors: Array) -> Array:
     """Return each row at length 1. A row of zeros stays."""
     xp = backend.xp
     lengths = xp.sqrt(xp.einsum("ij,ij->i", vectors, vectors))
-    return vectors / xp.where(lengths > 0, lengths, 1.0)[:, None]
+    return vectors / xp.where(lengths > 0, lengths, xp.ones_like(lengths))[:, None]
 
 
 def _seeds(

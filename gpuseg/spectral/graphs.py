@@ -43,7 +43,8 @@ class Graph(ABC):
         if criterion != "normalized_cut":
             return self.size
         xp, has_volume = self.backend.xp, self.degree > 0
-        return xp.where(has_volume, self.degree, xp.where(has_volume, self.degree, 1.0).min())
+        least = xp.where(has_volume, self.degree, np.inf).min()
+        return xp.where(has_volume, self.degree, xp.where(least < np.inf, least, 1.0))
 
     @abstractmethod
     def apply(self, block: Array, extra: Array, out: Array) -> Array:
@@ -136,9 +137,11 @@ class SparseGraph(Graph):
 
 
 def as_graph(backend: Backend, affinity: Any) -> Graph:
+    return affinity if isinstance(affinity, Graph) else sparse_graph(backend, affinity)
+
+
+def sparse_graph(backend: Backend, affinity: Any) -> SparseGraph:
     """Return the graph of a CSR affinity matrix, which is left as it is."""
-    if isinstance(affinity, Graph):
-        return affinity
     xp = backend.xp
     unit = (float(affinity.data.max()) if affinity.nnz else 0.0) or 1.0  # host sync: one number
     values = affinity.data.astype(np.float64, copy=False) / -unit

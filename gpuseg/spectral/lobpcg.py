@@ -13,7 +13,8 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.spectral import blocks
 
-DEPENDENT = 1e-11  # the squared length under which a direction is taken for rounding error
+#: The squared lengths under which directions are dropped. A new one's rounding error grows with the reciprocal.
+DEPENDENT, HARDLY_NEW = 1e-14, 1e-6
 
 
 class Pencil(NamedTuple):
@@ -107,10 +108,10 @@ def _rayleigh_ritz(
     # The present vectors come first and are kept whole, so that no step can lose ground.
     present = _orthonormal(scaled[:, locked:width], energy)
     new = scaled[:, width:]
-    frame = np.hstack([present, _orthonormal(new - present @ (present.T @ energy @ new), energy)])
+    frame = np.hstack([present, _orthonormal(new - present @ (present.T @ energy @ new), energy, HARDLY_NEW)])
     frame = _orthonormal(frame, energy)
     inverses, rotation = np.linalg.eigh(frame.T @ mass @ frame)
-    found = min(np.count_nonzero(inverses > 0), width - locked)
+    found = min(int(np.count_nonzero(inverses > 0)), width - locked)
     lowest = (frame @ rotation)[:, ::-1][:, :found] / np.sqrt(inverses[::-1][:found])
     if found < width - locked:
         raise RuntimeError("the eigensolver's vectors became dependent; narrow the range of the affinities")
@@ -118,7 +119,7 @@ def _rayleigh_ritz(
     return np.concatenate([np.zeros(locked), values]), np.hstack([identity[:, :locked], lowest])
 
 
-def _orthonormal(directions: np.ndarray, metric: np.ndarray) -> np.ndarray:
+def _orthonormal(directions: np.ndarray, metric: np.ndarray, least: float = DEPENDENT) -> np.ndarray:
     lengths, axes = np.linalg.eigh(directions.T @ metric @ directions)
-    kept = lengths > DEPENDENT
+    kept = lengths > least
     return directions @ (axes[:, kept] / np.sqrt(lengths[kept]))

@@ -26,7 +26,7 @@ class CutOptions(NamedTuple):
 
 
 def check_tol(tol: Any) -> float:
-    return number("tol", tol, least=1e-12, most=0.5)
+    return number("tol", tol, least=1e-10, most=0.5)
 
 
 def cut_options(n_segments: int | None, **keywords: Any) -> CutOptions:

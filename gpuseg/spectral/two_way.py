@@ -74,7 +74,7 @@ def _points(graph: Graph, vector: Array, low: float, high: float, options: CutOp
         return vector.take(order.take(xp.searchsorted(below, below[-1:] / 2)))
     # A vector of one sign, as W's first is, counts as zero where it is small beside its peak.
     peak = high if high >= -low else low
-    return xp.full(1, 0.0 if min(high, -low) > 1e-3 * abs(peak) else max(0.1 * abs(peak), 0) * np.sign(peak))
+    return xp.full(1, 0.0 if min(high, -low) > 1e-3 * abs(peak) else peak / 10)
 
 
 def _costs(graph: Graph, vector: Array, points: Array, criterion: str) -> np.ndarray:
@@ -92,14 +92,9 @@ def _costs(graph: Graph, vector: Array, points: Array, criterion: str) -> np.nda
     cut, volume, size, other_volume, other_size = sums[:, : len(points)]
     ncut = cut / volume + cut / other_volume
     if criterion == "average_association":
-        return np.stack(
-            [
-                (volume + other_volume) / (size + other_size)
-                - (volume - cut) / size
-                - (other_volume - cut) / other_size,
-                ncut,
-            ]
-        )
+        # Measured from the unsplit segment's association, so that splits of different segments compare.
+        unsplit = (volume + other_volume) / (size + other_size)
+        return np.stack([unsplit - (volume - cut) / size - (other_volume - cut) / other_size, ncut])
     return np.stack([ncut if criterion == "normalized_cut" else cut / size + cut / other_size, ncut])
 
 
@@ -147,7 +142,8 @@ def recursive(graph: Graph, n_segments: int | None, options: CutOptions, weights
 
 def perona_freeman(graph: Graph, n_segments: int | None, options: CutOptions, weights: Array) -> list[Array]:
     """Take out the nodes on which W's first eigenvector is large, and repeat on the rest."""
-    rest, done = whole(graph), []  # type: Segment, list[Array]
+    rest = whole(graph)
+    done: list[Array] = []
     while len(done) + 1 != n_segments and (split := bisect(rest, options, weights)) and (n_segments or split.is_clear):
         done.append(rest.nodes[split.upper])
         rest = rest.part(~split.upper)

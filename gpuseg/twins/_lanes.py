@@ -6,8 +6,10 @@ A block is too narrow for LLVM's loop vectoriser, whose set-up would cost more t
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic  # it drops the first argument, which its annotations do not say
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter
+
+from gpuseg import graph
+from gpuseg.backend import cpu
+from gpuseg.backend.blas import serial_blas
+from gpuseg.methods.feature_cut import feature_cut
+from gpuseg.spectral import thresholded
+from tests import graphs
+
+
+def smooth_features(seed, shape):
+    return gaussian_filter(np.random.default_rng(seed).normal(size=(*shape, 24)), (2, 2, 0))
+
+
+def affinity_of(features, tau=0.2):
+    rows = features.reshape(-1, features.shape[-1])
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.where(rows @ rows.T > tau, 1, 1e-5)
+
+
+@serial_blas()
+def token_cut(features, tau=0.2):
+    vector = scipy.linalg.eigh(*graphs.pencil(affinity_of(features, tau), "normalized_cut"))[1][:, 1]
+    upper = vector > vector.mean()
+    return 1 + (upper != upper[0]).reshape(features.shape[:-1])
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (13, 14)])
+def test_equals_token_cut(device, shape):
+    features = smooth_features(0, shape)
+    assert_array_equal(feature_cut(features, device=device), token_cut(features))
+
+
+@pytest.mark.parametrize(("seed", "tau"), list(enumerate([0, 0.2, 0.2, 0.5, 0.8])))
+def test_equals_token_cut_in_many_bands(monkeypatch, seed, tau):
+    monkeypatch.setattr(thresholded, "PANEL", 100)
+    monkeypatch.setattr(cpu, "BAND_WORK", 1 << 14)
+    features = smooth_features(seed, (23, 25))
+    assert_array_equal(feature_cut(features, tau=tau, device="cpu"), token_cut(features, tau))
+
+
+@pytest.mark.parametrize("method", ["discretize", "recursive", "merge", "condense"])
+def test_many_ways_agree_with_the_explicit_graph(device, method):
+    features, options = smooth_features(1, (9, 11)), {"method": method, "split": "best", "device": device}
+    expected = graph.normalized_cut(affinity_of(features), 4, **options)
+    assert_array_equal(feature_cut(features, 4, start_label=0, **options).ravel(), expected)
+
+
+def test_missing_patches_are_left_out(device):
+    features, mask = smooth_features(2, (6, 6)), np.ones((6, 6), bool)
+    features[0, 0, 3], mask[2] = np.nan, False
+    present = mask & np.isfinite(features).all(axis=2)
+    labels = feature_cut(features, mask=mask, device=device)
+    assert_array_equal(labels[present], token_cut(features[present]))
+    assert not labels[~present].any()
+    assert not feature_cut(features, mask=np.zeros((6, 6)), device=device).any()
+
+
+def test_layouts_and_scales():
+    features = smooth_features(3, (6, 7))
+    expected = token_cut(features)
+    assert_array_equal(feature_cut(features.transpose(2, 0, 1), channel_axis=0), expected)
+    assert_array_equal(feature_cut((features * 1e30).astype(">f4")), expected)
+    torch = pytest.importorskip("torch")
+    assert_array_equal(feature_cut(torch.tensor(features)).numpy(), expected)
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_flat_features(value):
+    assert set(feature_cut(np.full((15, 15, 3), value), device="cpu").ravel()) == {1, 2}
+    assert_array_equal(feature_cut(np.full((15, 15, 3), value), None, device="cpu"), 1)
+
+
+@pytest.mark.parametrize("option", [{"tau": 2}, {"eps": 0}, {"n_segments": 5}, {"channel_axis": 3}, {"mask": [1]}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(ValueError, match=f"^{next(iter(option))}"):
+        feature_cut(np.ones((2, 2, 3)), **option)
+
+
+def test_a_map_too_large_is_refused():
+    with pytest.raises(MemoryError, match="nystrom"):
+        feature_cut(np.ones((1500, 1500, 1), "f4"))
