@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -113,19 +113,19 @@ def stream_on_threads(
     """Yield results in order, with up to ``ahead`` items under way.
 
     ``share`` is the part of some limited resource that an item takes. Those under way take no more than all of it,
-    unless there is only one.
+    unless there is only one. Closing the stream waits for those that have begun, and drops the rest.
     """
     if _this_thread.pooled or _this_thread.alone:
         yield from map(function, items)
         return
     started: deque[tuple[Future[Result], float]] = deque()
-    taken = 0.0
+    taken, caller = 0.0, (os.getpid(), threading.get_ident())
 
     def oldest() -> Result:
         nonlocal taken
-        future, part = started.popleft()
-        taken -= part
-        return future.result()
+        result = started[0][0].result()
+        taken -= started.popleft()[1]
+        return result
 
     try:
         for item in items:
@@ -139,5 +139,6 @@ def stream_on_threads(
         while started:
             yield oldest()
     finally:
-        for future, _ in started:
-            future.cancel()
+        running = [future for future, _ in started if not future.cancel()]
+        if caller == (os.getpid(), threading.get_ident()):  # not the garbage collector, in the pool or after a fork
+            wait(running)

@@ -57,6 +57,6 @@ SKIMAGE_GRAPH = Peer("scikit-image", "skimage.segmentation", _skimage_graph)
 
 PEERS: dict[str, tuple[Peer, ...]] = {
     "felzenszwalb": (OPENCV_GRAPH, SKIMAGE_GRAPH),
-    "mean_shift": (Peer("OpenCV", "cv2.pyrMeanShiftFiltering", _opencv_mean_shift, "filter only, 5 steps"),),
+    "mean_shift": (Peer("OpenCV", "cv2.pyrMeanShiftFiltering", _opencv_mean_shift, "filter only"),),
     "normalized_cut": (Peer("scikit-image", "skimage.graph", _skimage_normalized_cut, "400 superpixels"),),
 }

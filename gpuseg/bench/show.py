@@ -7,6 +7,10 @@ import numpy as np
 from gpuseg.bench.measure import Row
 
 
+def _rounded(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
 def print_table(rows: Sequence[Row]) -> None:
     from rich import box
     from rich.console import Console
@@ -15,7 +19,7 @@ def print_table(rows: Sequence[Row]) -> None:
     figures = (Column(title, justify="right") for title in ("images/s", "MP/s"))
     table = Table("method", "library", "device", *figures, "note", box=box.SIMPLE_HEAD)
     for method, library, device, images, megapixels, note in rows:
-        table.add_row(method, library, device, f"{images:,.1f}", f"{megapixels:,.2f}", note)
+        table.add_row(method, library, device, _rounded(images), _rounded(megapixels), note)
     Console(markup=False).print(table)
 
 
@@ -33,7 +37,7 @@ def plot(rows: Sequence[Row], title: str) -> np.ndarray:
         color=["tab:blue" if row.library == "gpuseg" else "tab:gray" for row in rows],
         log=True,
     )
-    axes.bar_label(bars, [f"{rate:,.2f}" for rate in rates], padding=3)
+    axes.bar_label(bars, list(map(_rounded, rates)), padding=3)
     axes.set(xlabel="megapixels a second", xlim=(min(rates) / 3, max(rates) * 3))
     axes.invert_yaxis()
     figure.suptitle(title, parse_math=False, fontsize="medium")
