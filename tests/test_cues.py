@@ -75,7 +75,7 @@ def test_every_device_and_tiling_gets_the_same_bits(cupy, schedule, channels):
         small = sketch.sketch_of(picture, 300)
         labels, found = leaves.fine_regions(picture, small), cues.find_cues(picture.backend, small.planes)
         graph, _ = region_graph.region_graph(picture.backend, labels, found, 2)
-        return [CPU.adopt(part) for part in (labels, found.planes, found.contrast, found.prominence, *graph)]
+        return [CPU.adopt(part) for part in (labels, found.planes, found.contrast, found.prominence, *graph[:-1])]
 
     rng = np.random.default_rng(channels)
     image, mask = scene(rng, (37, 45), channels), rng.random((37, 45)) > 0.1

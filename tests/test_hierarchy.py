@@ -105,10 +105,26 @@ def test_a_large_image_has_boundaries_true_to_the_pixel():
     assert_array_equal(hierarchy(image, device="cpu").cut(3), truth)
 
 
+def test_a_large_image_with_a_mask():
+    image, mask = photograph().repeat(2, 0), np.random.default_rng(0).random((1024, 512)) > 0.05
+    mask[500:503] = False
+    labels = hierarchy(image, mask=mask, device="cpu").cut(9)
+    assert_regions(labels, mask, 9, 2)
+    assert_array_equal(hierarchy(image * mask[..., None], mask=mask, device="cpu").cut(9), labels)
+
+
 def test_twice_the_size_gives_about_the_same_regions():
     small = photograph("coffee")
     halved = hierarchy(small.repeat(2, 0).repeat(2, 1), device="cpu").cut(8)[::2, ::2]
     assert gpuseg.metrics.covering(halved, hierarchy(small, device="cpu").cut(8)) > 0.7
+
+
+def test_only_the_region_graph_reaches_the_host(fake_cupy):
+    image = fake_cupy.asarray(QUADRANTS.repeat(4, 0).repeat(4, 1))
+    tree = hierarchy(image)
+    labels, _ = tree.cut(), tree.contours()
+    assert fake_cupy.traffic.bytes_to_host < image.nbytes / 8
+    assert_array_equal(labels.get()[::4, ::4], QUADRANT_LABELS)
 
 
 def test_results_are_of_the_images_kind(cupy):

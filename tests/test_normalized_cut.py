@@ -55,8 +55,10 @@ def test_quadrants(device, nodes, n_segments):
 
 
 @each_kind_of_node
-def test_quadrants_by_default(nodes):
-    assert_array_equal(normalized_cut(QUADRANTS, 4, nodes=nodes, device="cpu"), QUADRANT_LABELS)
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_quadrants_by_default(nodes, channels):
+    labels = normalized_cut(np.dstack([QUADRANTS] * channels), 4, nodes=nodes, channel_axis=-1, device="cpu")
+    assert_array_equal(labels, QUADRANT_LABELS)
 
 
 @each_kind_of_node

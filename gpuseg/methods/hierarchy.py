@@ -17,9 +17,9 @@ from gpuseg.stages.region_graph import Borders, region_graph
 from gpuseg.stages.region_spectrum import spectral_strength
 from gpuseg.stages.sketch import sketch_of
 
-SPECTRAL_WEIGHT = 0.6
+SPECTRAL_WEIGHT = 0.45
 #: A merge's strength is the logistic function of its log price, which is 0.5 at MIDDLE and has this SPREAD.
-MIDDLE, SPREAD = 0.0, 0.6
+MIDDLE, SPREAD = -0.2, 0.6
 DEFAULT_THRESHOLD = 0.5
 
 
@@ -131,7 +131,7 @@ def hierarchy(
         A NumPy, CuPy or PyTorch array, a PIL image or a :class:`gpuseg.io.Image`. It is not modified.
     regions : (H, W) array of int, optional
         The regions to start from, such as superpixels. Each connected piece of each value, 0 too, is a leaf.
-        The default is a fine Felzenszwalb segmentation, of about 800 regions in a photograph.
+        The default is a fine Felzenszwalb segmentation, of about a thousand regions in a photograph.
     boundaries : (H, W) array, optional
         Boundary strengths on any scale from 0 up, as from an edge detector. They replace the local contrast.
     channel_axis, mask, data_range, start_label, device

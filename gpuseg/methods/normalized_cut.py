@@ -20,8 +20,8 @@ from gpuseg.stages.region_spectrum import NODES, Sharpness, coarsened, region_af
 from gpuseg.stages.sketch import sketch_of
 
 #: The default ``max_ncut`` for each kind of node.
-MAX_NCUT = {"regions": 0.001, "pixels": 0.0001}
-SHARPNESS = Sharpness()
+MAX_NCUT = {"regions": 0.0013, "pixels": 1e-5}
+SHARPNESS = Sharpness(strength=2.25, unlikeness=5.0, floor=3e-5)
 NODES_PER_SEGMENT = 4
 
 
@@ -73,8 +73,8 @@ def normalized_cut(
         Options common to all methods; see :mod:`gpuseg`.
     **cutting
         ``method``, ``criterion``, ``split``, ``max_ncut`` and the other options of
-        :func:`gpuseg.graph.normalized_cut`. Raise ``max_ncut`` for more regions: its default here is 0.001
-        for regions and 0.0001 for pixels.
+        :func:`gpuseg.graph.normalized_cut`. Raise ``max_ncut`` for more regions: its default here is 0.0013
+        for regions and 1e-5 for pixels.
 
     Returns
     -------

@@ -34,6 +34,8 @@ class Cues(NamedTuple):
 
 def colour_planes(backend: Backend, planes: Array) -> tuple[Array, float]:
     """Return ``float32`` working values as they are compared, and the share of each plane in a sum over them."""
+    if len(planes) == 3 and (planes[1:] == planes[:1]).all():  # host sync: one flag
+        planes = planes[:1]  # grey counts the same however it is stored
     if len(planes) != 3:
         return planes, 1 / math.sqrt(len(planes))
     lab = to_lab(backend, planes.astype(np.float64)).astype(np.float32)

@@ -13,12 +13,14 @@ from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
 from gpuseg.stages.merge import Edges, by_evidence, by_size
 from gpuseg.stages.resampling import enlarge, nearest, soften
-from gpuseg.stages.sketch import CELLS, Sketch, read_narrow, strips
+from gpuseg.stages.sketch import Sketch, read_narrow, strips
 from gpuseg.stages.tiled_merge import merge_in_tiles
 from gpuseg.tiles import Box, Tiling, box_shape
 
-# Felzenszwalb's parameters, on a sketch of full size.
-SCALE, SIGMA, MIN_SIZE = 30.0, 0.5, 40
+# Felzenszwalb's parameters, on a sketch.
+SCALE, SIGMA, MIN_SIZE = 60.0, 0.4, 20
+ROOM = 200  # a small picture gets a smaller MIN_SIZE, so that it has room for this many regions
+DRAWING_REPEATS = 0.8  # a picture is a drawing if this share of its cells equal the next
 STIFFNESS = 300.0  # the squared colour distance that counts as much as lying one cell away
 SPECK = 4  # cells; smaller pieces that snapping leaves join a neighbour
 
@@ -29,8 +31,8 @@ def fine_regions(picture: Picture, sketch: Sketch, fineness: float = 1, boundari
     A smaller ``fineness`` makes smaller regions. ``boundaries`` is a map from 0 to 1 that they should also follow.
     """
     backend, xp, cells = picture.backend, picture.backend.xp, sketch.planes.shape[1:]
-    planes, ratio = soften(backend, sketch.planes, SIGMA), math.prod(picture.shape) / math.prod(cells)
-    min_size = MIN_SIZE * fineness * min(math.prod(cells) / CELLS, 1)
+    planes, ratio = _denoised(backend, sketch.planes), math.prod(picture.shape) / math.prod(cells)
+    min_size = fineness * min(MIN_SIZE, math.prod(cells) / ROOM)
     if ratio > 1 and len(cells) == 2 and boundaries is None:
         coarse = _felzenszwalb(
             backend, lambda box: _only(backend, planes, sketch.present, box), cells, fineness, min_size
@@ -96,6 +98,13 @@ def paint(backend: Backend, labels: Array, table: np.ndarray) -> Array:
         strips(backend, labels.shape),
     )
     return out
+
+
+def _denoised(backend: Backend, planes: Array) -> Array:
+    """Blur a photograph. A drawing has no noise, and a blur would only leave thin regions along its edges."""
+    repeats = (planes[..., 1:] == planes[..., :-1]).all(axis=0)
+    is_drawing = int(backend.xp.count_nonzero(repeats)) >= DRAWING_REPEATS * repeats.size  # host sync: one count
+    return planes if is_drawing else soften(backend, planes, SIGMA)
 
 
 def _only(backend: Backend, planes: Array, present: Array | None, box: Box) -> Array:

@@ -17,12 +17,12 @@ class Price(NamedTuple):
     image. Contact is the border's share of the shorter perimeter, so that a region joins the one that enfolds it.
     """
 
-    unlike_power: float = 0.6
-    unlike_floor: float = 0.005
-    size_power: float = 0.39
+    unlike_power: float = 0.55
+    unlike_floor: float = 0.001
+    size_power: float = 0.37
     contact_power: float = 0.25
-    contact_floor: float = 0.04
-    rough_rate: float = 0.8
+    contact_floor: float = 0.02
+    rough_rate: float = 0.7
 
 
 PRICE = Price()

@@ -11,9 +11,8 @@ from gpuseg.stages.region_graph import RegionGraph, linked_groups
 
 NODES = 160  # regions are merged down to this many before a solve, which is then dense and quick
 VECTORS = 12
-LEAST_AFFINITY = 1e-6
 # In a drawing every border is a boundary, and a mean above these would make them look ordinary.
-MOST_MEAN_STRENGTH, MOST_MEAN_UNLIKENESS = 1.3, 0.7
+MOST_MEAN_STRENGTH, MOST_MEAN_UNLIKENESS = 1.5, 0.75
 
 
 class Sharpness(NamedTuple):
@@ -22,7 +21,9 @@ class Sharpness(NamedTuple):
     strength: float = 2.5
     unlikeness: float = 4.0
     #: The self-loops' total, as a multiple of the image's girth.
-    inside: float = 4.0
+    inside: float = 12.0
+    #: The least affinity along a border. Without it, the cheapest cuts would be around specks.
+    floor: float = 2e-4
 
 
 def region_affinity(graph: RegionGraph, sharpness: Sharpness) -> Any:
@@ -32,7 +33,7 @@ def region_affinity(graph: RegionGraph, sharpness: Sharpness) -> Any:
     nodes, (a, b) = np.arange(len(graph.size), dtype=np.int32), graph.ends.T
     fall = sharpness.strength * graph.relative(graph.strength, MOST_MEAN_STRENGTH)
     fall += sharpness.unlikeness * graph.relative(graph.unlikeness(), MOST_MEAN_UNLIKENESS)
-    links = graph.length * (np.exp(-fall) + LEAST_AFFINITY)
+    links = graph.length * (np.exp(-fall) + sharpness.floor)
     loops = graph.size * (sharpness.inside * graph.girth / graph.size.sum())
     places = np.concatenate([a, b, nodes]), np.concatenate([b, a, nodes])
     return csr_array((np.concatenate([links, links, loops]), places), shape=(len(nodes), len(nodes)))
