@@ -21,7 +21,7 @@ from gpuseg.stages.sketch import sketch_of
 
 #: The default ``max_ncut`` for each kind of node.
 MAX_NCUT = {"regions": 0.0013, "pixels": 1e-5}
-SHARPNESS = Sharpness(strength=2.25, unlikeness=5.0, floor=3e-5)
+SHARPNESS = Sharpness(strength=2.25, unlikeness=5.0, speck=1.5e-4)
 NODES_PER_SEGMENT = 4
 
 
