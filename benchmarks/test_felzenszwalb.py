@@ -7,40 +7,19 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import gpuseg
-from gpuseg.bench.memory import peak_memory
+from benchmarks.timing import bytes_a_pixel, check_and_run, run_installed, run_on_gpu
 from gpuseg.bench.peers import OPENCV_GRAPH, SKIMAGE_GRAPH
 
 PEERS = pytest.mark.parametrize("peer", [OPENCV_GRAPH, SKIMAGE_GRAPH], ids=lambda peer: peer.name)
 
 
-def run(benchmark, group, function, images, rounds, peer=None):
-    benchmark.group, benchmark.extra_info["pixels"] = group, sum(image.shape[0] * image.shape[1] for image in images)
-    if peer:
-        benchmark.extra_info["peer"] = peer
-    return benchmark.pedantic(lambda: [function(image) for image in images], rounds=rounds)
-
-
-def run_ours(benchmark, group, images, rounds, device, peer=None, **options):
-    """Check and warm up, and then time. The labels of one CPU thread are the standard; the tests prove those."""
-    ours = partial(gpuseg.felzenszwalb, device=device, **options)
-    gpuseg.set_threads(1)
-    try:
-        expected = [ours(image, device="cpu") for image in images]
-    finally:
-        gpuseg.set_threads(None)
-    for image, labels in zip(images, expected, strict=True):
-        assert_array_equal(ours(image), labels)
-    run(benchmark, group, ours, images, rounds, peer)
+run_ours = partial(check_and_run, method=gpuseg.felzenszwalb)
 
 
 def run_peer(benchmark, group, peer, images, rounds):
-    if not peer.installed:
-        pytest.skip(f"{peer.name} is not installed")
-    peer.run(images[0][:32, :32].copy())
-    results = run(benchmark, group, peer.run, images, rounds, peer.name)
+    results = run_installed(benchmark, group, peer, images, rounds)
     if peer is SKIMAGE_GRAPH:  # the same task, but for the order of ties; OpenCV has no diagonals
         for image, labels in zip(images, results, strict=True):
             assert gpuseg.metrics.covering(gpuseg.felzenszwalb(image), [labels]) > 0.95
@@ -116,22 +95,8 @@ def test_peak_memory(photos, tmp_path, report, library):
     if library != "gpuseg" and not SKIMAGE_GRAPH.installed:
         pytest.skip("scikit-image is not installed")
     photo = photos[0] if library == "gpuseg" else photos[0][::2, ::2]
-    np.save(tmp_path / "photo.npy", photo)
     call = "gpuseg.felzenszwalb(image, device='cpu')" if library == "gpuseg" else "SKIMAGE_GRAPH.run(image)"
-    memory = peak_memory(
-        setup=f"""
-import sys, numpy, gpuseg
-from gpuseg.bench.peers import SKIMAGE_GRAPH
-photo = numpy.load(sys.argv[1])
-image = photo[:100, :200].copy()
-{call}
-image = photo
-""",
-        statement=call,
-        arguments=[tmp_path / "photo.npy"],
-    )
-    assert memory.growth >= 0
-    report(f"{memory.growth / (photo.size // 3):.0f} bytes a pixel")
+    report(bytes_a_pixel(call, photo, tmp_path))
 
 
 @pytest.mark.parametrize("first", [False, True], ids=["cached", "very first"])
@@ -150,15 +115,7 @@ def test_cold_start(benchmark, small_photos, tmp_path, device, smoke, first):
 @pytest.mark.parametrize("transfers", [False, True], ids=["on the device", "with transfers"])
 def test_4k_on_a_gpu(benchmark, cupy, photo_4k, transfers):
     """Target, on an H100: 60 ms on the device."""
-    image = photo_4k if transfers else cupy.asarray(photo_4k)
-
-    def synchronised(image):
-        labels = gpuseg.felzenszwalb(image, device="cuda")
-        cupy.cuda.Device().synchronize()
-        return labels
-
-    assert_array_equal(cupy.asnumpy(synchronised(image)), gpuseg.felzenszwalb(photo_4k, device="cpu"))
-    run(benchmark, "4K", synchronised, [image], 20)
+    run_on_gpu(benchmark, "4K", gpuseg.felzenszwalb, photo_4k, cupy, transfers)
 
 
 def test_4k_on_the_gpus_host(benchmark, cupy, photo_4k):

@@ -18,23 +18,31 @@ device : "auto", "cpu", "cuda" or "cuda:N"
     "auto" is the image's GPU, else a usable GPU, else the CPU.
 """
 
-from gpuseg import draw, io, metrics
+from gpuseg import draw, graph, io, metrics
 from gpuseg.backend.threads import get_threads, set_threads
 from gpuseg.batch import iter_segment, segment_batch
+from gpuseg.methods.feature_cut import feature_cut
 from gpuseg.methods.felzenszwalb import felzenszwalb
+from gpuseg.methods.hierarchy import Hierarchy, hierarchy
 from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
+from gpuseg.methods.normalized_cut import normalized_cut
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Hierarchy",
     "draw",
+    "feature_cut",
     "felzenszwalb",
     "get_threads",
+    "graph",
+    "hierarchy",
     "io",
     "iter_segment",
     "mean_shift",
     "mean_shift_filter",
     "metrics",
+    "normalized_cut",
     "segment_batch",
     "set_threads",
 ]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, maximum_filter
@@ -125,18 +126,24 @@ def mean_shift_labels(modes, spatial_radius, range_radius, min_size, present):
         if np.linalg.norm(points[u] - points[v]) < 0.5:
             sets.join(u, v)
 
-    def boundaries():
+    def boundaries(by_length=False):
         """(distance between mean colours, the two regions' first pixels), most similar first."""
         members = {}
         for pixel in np.flatnonzero(present).tolist():
             members.setdefault(sets.find(pixel), []).append(pixel)
         first = {pixel: group[0] for group in members.values() for pixel in group}
         mean = {group[0]: modes[group, axes:].mean(axis=0) for group in members.values()}
-        touching = {tuple(sorted((first[u], first[v]))) for u, v in pairs if first[u] != first[v]}
-        return sorted((np.linalg.norm(mean[a] - mean[b]), a, b) for a, b in touching)
+        lengths = Counter(tuple(sorted((first[u], first[v]))) for u, v in pairs if first[u] != first[v])
+        return sorted(
+            (np.linalg.norm(mean[a] - mean[b]) / (math.sqrt(length) if by_length else 1), a, b)
+            for (a, b), length in lengths.items()
+        )
 
-    while close := [(a, b) for distance, a, b in boundaries() if distance < range_radius / 2]:
-        for a, b in close:
-            sets.join(a, b)
-    sets.merge_by_size(boundaries(), min_size)
+    for stage in (1, 2, 3):
+        while close := [(a, b) for distance, a, b in boundaries() if distance < range_radius / 2]:
+            for a, b in close:
+                sets.join(a, b)
+        sets.merge_by_size(boundaries(by_length=stage > 1), min(30**stage, min_size))
+        if 30**stage >= min_size:
+            break
     return sets.labels(present)

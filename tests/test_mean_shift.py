@@ -37,8 +37,9 @@ def test_equals_the_definition(device, schedule, shape, channels, spatial, colou
 
     filtered = gpuseg.mean_shift_filter(image * 1.0, spatial, colour, device=device, **options)
     assert_allclose(filtered, np.where(mask[..., None], modes[..., len(shape) :], image), atol=1e-3)
-    labels = gpuseg.mean_shift(image, spatial, colour, 6, device=device, **options)
-    assert_array_equal(labels, reference.mean_shift_labels(modes, spatial, colour, 6, mask))
+    for min_size in (6, 70):
+        labels = gpuseg.mean_shift(image, spatial, colour, min_size, device=device, **options)
+        assert_array_equal(labels, reference.mean_shift_labels(modes, spatial, colour, min_size, mask))
 
 
 def test_a_point_on_the_sphere_is_inside(device):

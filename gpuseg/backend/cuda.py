@@ -23,7 +23,7 @@ class CudaBackend(Backend):
         import cupy
 
         self.name, self.xp, self.index = f"cuda:{index}", cupy, index
-        self._kernels: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, tuple[str, ...]], Any] = {}
         self._block = constant("prelude.cuh", "BLOCK")
         multiprocessors = cupy.cuda.Device(index).attributes["MultiProcessorCount"]
         self._resident_blocks = min(
@@ -50,14 +50,16 @@ class CudaBackend(Backend):
         )
         if not count:
             return
-        if kernel not in self._kernels:
-            compiled = self.xp.RawKernel(source.text, kernel, OPTIONS, enable_cooperative_groups=source.cooperative)
+        given = dict(zip((parameter.name for parameter in source.parameters), values, strict=True))
+        version = kernel, OPTIONS + tuple(f"-DFIXED_{name}={given[name]}" for name in source.fixed)
+        if version not in self._kernels:
+            compiled = self.xp.RawKernel(source.text, *version, enable_cooperative_groups=source.cooperative)
             compiled.compile(log_stream=notices.CompilerLog())
-            self._kernels[kernel] = compiled
+            self._kernels[version] = compiled
         blocks = -(-count // self._block)
         if source.cooperative:
             blocks = min(blocks, self._resident_blocks)
-        self._kernels[kernel]((blocks,), (self._block,), values)
+        self._kernels[version]((blocks,), (self._block,), values)
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         """CuPy passes any array as a bare pointer, and any Python number as 64 bits."""

@@ -54,9 +54,10 @@ def _skimage_normalized_cut(image: np.ndarray) -> np.ndarray:
 
 OPENCV_GRAPH = Peer("OpenCV", "cv2.ximgproc", _opencv_graph, "4-connected")
 SKIMAGE_GRAPH = Peer("scikit-image", "skimage.segmentation", _skimage_graph)
+OPENCV_FILTER = Peer("OpenCV", "cv2.pyrMeanShiftFiltering", _opencv_mean_shift, "filter only")
 
 PEERS: dict[str, tuple[Peer, ...]] = {
     "felzenszwalb": (OPENCV_GRAPH, SKIMAGE_GRAPH),
-    "mean_shift": (Peer("OpenCV", "cv2.pyrMeanShiftFiltering", _opencv_mean_shift, "filter only"),),
+    "mean_shift": (OPENCV_FILTER,),
     "normalized_cut": (Peer("scikit-image", "skimage.graph", _skimage_normalized_cut, "400 superpixels"),),
 }

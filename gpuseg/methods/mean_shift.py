@@ -8,12 +8,13 @@ import numpy as np
 from gpuseg.checks import number, one_of, positive_number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.stages.colour import from_lab
-from gpuseg.stages.forest import find_regions, raster_labels
+from gpuseg.stages.forest import raster_labels
 from gpuseg.stages.fusion import absorb_small, fuse_similar, join_pixels
 from gpuseg.stages.modes import LARGEST_WINDOW, LONGEST_SPAN, Modes, Window, seek_modes
 from gpuseg.tiles import Box, Tiling
 
 CLOSENESS = 0.5  # in radii: modes, and then mean colours, that are nearer than this belong together
+LIGHTNESS = 0.5  # across a large region, shading changes lightness more than colour
 
 
 def mean_shift(
@@ -42,7 +43,8 @@ def mean_shift(
     image, spatial_radius, range_radius, color_space, tol, max_iter
         As for :func:`mean_shift_filter`. Raise ``range_radius`` for fewer regions.
     min_size : int
-        Regions with fewer pixels join the neighbour of most similar colour.
+        Regions with fewer pixels join the neighbour of most similar colour. Above 30, this is done in stages,
+        between which regions of like colour are fused again; values in the thousands give whole objects.
     channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
@@ -64,14 +66,15 @@ def mean_shift(
     min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
     picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 50 + 16 * channels)
     backend, window = picture.backend, _window(picture, spatial_radius, range_radius)
+    in_lab = _in_lab(picture, color_space)
     with backend.active():
-        modes = _modes(picture, window, _in_lab(picture, color_space), tol, max_iter)
+        modes = _modes(picture, window, in_lab, tol, max_iter)
         close_colours = CLOSENESS * window.range_radius * modes.unit
         start_of_pixel, graph = join_pixels(backend, modes, CLOSENESS)
         del modes
         graph = fuse_similar(backend, graph, close_colours)
-        regions = find_regions(backend, absorb_small(backend, graph, min_size), graph.first)
-        label_of_start = raster_labels(backend, regions.first, start_label).take(regions.of_node.take(graph.of_start))
+        graph = absorb_small(backend, graph, min_size, close_colours, LIGHTNESS if in_lab else 1)
+        label_of_start = raster_labels(backend, graph.first, start_label).take(graph.of_start)
         return picture.give_back(label_of_start.take(start_of_pixel))
 
 

@@ -1,6 +1,7 @@
 """From modes to regions: join pixels, fuse regions of like colour, and absorb the small ones."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from gpuseg.stages.forest import Forest, find_regions, singletons
 from gpuseg.stages.merge import Edges, by_size, merge
 from gpuseg.stages.modes import Modes
 from gpuseg.stages.regions import crossings, distinct_pairs, region_sums
+
+SPECK = 30  # pixels. Small regions are absorbed in stages: up to this size, then up to 30 times that, and so on.
 
 
 class RegionGraph(NamedTuple):
@@ -21,6 +24,8 @@ class RegionGraph(NamedTuple):
     first: Array
     #: ``(edges, 2) int32``. A pair may be listed many times.
     ends: Array
+    #: ``int32``. How many pairs of pixels each edge stands for.
+    lengths: Array
     #: The region that each of the starting regions is now part of.
     of_start: Array
 
@@ -55,13 +60,18 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
     regions = find_regions(backend, forest, xp.arange(pixels, dtype=np.int32))
     labels, count = regions.of_node.reshape(shape), len(regions.first)
     sums, ends = region_sums(backend, labels, count, colours), crossings(backend, labels, 1).regions
-    return labels, RegionGraph(sums, regions.first, ends, xp.arange(count, dtype=np.int32))
+    return labels, RegionGraph(
+        sums, regions.first, ends, xp.ones(len(ends), np.int32), xp.arange(count, dtype=np.int32)
+    )
 
 
-def fuse_similar(backend: Backend, graph: RegionGraph, closeness: float) -> RegionGraph:
-    """Fuse all neighbours whose mean colours are under ``closeness`` apart at once, until no such pair is left."""
+def fuse_similar(backend: Backend, graph: RegionGraph, closeness: float, lightness: float = 1) -> RegionGraph:
+    """Fuse all neighbours whose mean colours are under ``closeness`` apart at once, until no such pair is left.
+
+    The first channel counts ``lightness`` times.
+    """
     while True:
-        close = backend.xp.flatnonzero(_colour_gaps(backend, graph) < closeness)  # host sync: one count
+        close = backend.xp.flatnonzero(_colour_gaps(backend, graph, lightness) < closeness)  # host sync: one count
         if not len(close):
             return graph
         forest = _forest(backend, graph)
@@ -69,23 +79,45 @@ def fuse_similar(backend: Backend, graph: RegionGraph, closeness: float) -> Regi
         graph = _contract(backend, graph, forest)
 
 
-def absorb_small(backend: Backend, graph: RegionGraph, min_size: int) -> Forest:
-    """Merge across the boundaries of regions under ``min_size`` pixels, the most similar mean colours first."""
+def absorb_small(
+    backend: Backend, graph: RegionGraph, min_size: int, closeness: float, lightness: float
+) -> RegionGraph:
+    """Merge each region under ``min_size`` pixels into its most similar neighbour.
+
+    Specks go by mean colour alone. Absorbing them evens out texture, so each later stage first fuses again, with
+    the first channel counting ``lightness`` times; and it prefers a long shared boundary.
+    """
+    size = min(SPECK, min_size)
+    graph = _absorb(backend, graph, size, lambda near: _colour_gaps(backend, near, 1))
+    while size < min_size and len(graph.ends):
+        size = min(size * SPECK, min_size)
+        graph = _distinct(backend, fuse_similar(backend, graph, closeness, lightness))
+        graph = _absorb(
+            backend,
+            graph,
+            size,
+            lambda near: _colour_gaps(backend, near, lightness) / backend.xp.sqrt(near.lengths * 1.0),
+        )
+    return graph
+
+
+def _absorb(backend: Backend, graph: RegionGraph, size: int, cost: Callable[[RegionGraph], Array]) -> RegionGraph:
+    """Run the edges of regions under ``size`` through the clean-up rule, cheapest first."""
     xp, forest = backend.xp, _forest(backend, graph)
-    small = forest.size < min_size
-    ends = graph.ends.take(
-        xp.flatnonzero(small.take(graph.ends[:, 0]) | small.take(graph.ends[:, 1])), axis=0
-    )  # host sync
-    edges = Edges(ends, _colour_gaps(backend, graph._replace(ends=ends)))
-    a, b = graph.first.take(ends).astype(np.int64).T  # ties go by the two regions' first pixels, the earlier first
-    order = backend.argsort(edges.weights, ties=xp.minimum(a, b) << 31 | xp.maximum(a, b))
-    merge(backend, edges, order, by_size(min_size), forest)
-    return forest
+    small = (forest.size < size).take(graph.ends)
+    near = _keep_edges(backend, graph, small[:, 0] | small[:, 1])
+    edges, firsts = Edges(near.ends, cost(near)), graph.first.take(near.ends).astype(np.int64)
+    # Ties go by the two regions' first pixels, the earlier first.
+    ties = xp.minimum(firsts[:, 0], firsts[:, 1]) << 31 | xp.maximum(firsts[:, 0], firsts[:, 1])
+    merge(backend, edges, backend.argsort(edges.weights, ties), by_size(size), forest)
+    return _contract(backend, graph, forest)
 
 
-def _colour_gaps(backend: Backend, graph: RegionGraph) -> Array:
+def _colour_gaps(backend: Backend, graph: RegionGraph, lightness: float) -> Array:
     xp, channels = backend.xp, graph.sums.shape[1] - 1
     means, gaps = graph.sums[:, :-1] / xp.maximum(graph.sums[:, -1:], 1), xp.empty(len(graph.ends), np.float64)
+    if lightness != 1:
+        means[:, 0] *= lightness
     backend.launch("pair_distances", len(gaps), graph.ends, means, channels, gaps)
     return gaps
 
@@ -101,7 +133,19 @@ def _contract(backend: Backend, graph: RegionGraph, forest: Forest) -> RegionGra
     sums = xp.zeros((len(regions.first), graph.sums.shape[1]), np.int64)
     xp.add.at(sums, regions.of_node, graph.sums)
     ends = regions.of_node.take(graph.ends)
-    ends = ends.take(xp.flatnonzero(ends[:, 0] != ends[:, 1]), axis=0)  # host sync: one count
-    if len(ends) > 5 * len(sums):  # a plane holds at most three distinct pairs a region
-        ends = distinct_pairs(backend, ends, len(sums))[0]
-    return RegionGraph(sums, regions.first, ends, regions.of_node.take(graph.of_start))
+    graph = RegionGraph(sums, regions.first, ends, graph.lengths, regions.of_node.take(graph.of_start))
+    graph = _keep_edges(backend, graph, ends[:, 0] != ends[:, 1])
+    # A plane holds at most three distinct pairs a region, so past this many, most edges are repeats.
+    return _distinct(backend, graph) if len(graph.ends) > 8 * len(sums) else graph
+
+
+def _keep_edges(backend: Backend, graph: RegionGraph, chosen: Array) -> RegionGraph:
+    kept = backend.xp.flatnonzero(chosen)  # host sync: one count
+    return graph._replace(ends=graph.ends.take(kept, axis=0), lengths=graph.lengths.take(kept))
+
+
+def _distinct(backend: Backend, graph: RegionGraph) -> RegionGraph:
+    ends, pair_of = distinct_pairs(backend, graph.ends, len(graph.sums))
+    lengths = backend.xp.zeros(len(ends), np.int32)
+    backend.xp.add.at(lengths, pair_of, graph.lengths)
+    return graph._replace(ends=ends, lengths=lengths)

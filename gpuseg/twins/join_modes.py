@@ -37,7 +37,7 @@ def join_modes(
             for i in range((stop - begin) * width):
                 gap = modes[at(begin * width + i)] - modes[at((begin - stride) * width + i)] + steps[axis, i]
                 squares[i] = gap * gap * scales[i]
-            found = 0
+            found = np.int64(0)
             for i in range(stop - begin):
                 distance = np.float32(0)
                 for k in range(width):
