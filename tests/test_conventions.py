@@ -9,12 +9,16 @@ from numpy.testing import assert_array_equal
 import gpuseg
 from gpuseg.inputs import open_picture
 from tests.pictures import NOISE, QUADRANT_LABELS, QUADRANTS, scene
+from tests.region_checks import assert_regions
 
 #: Each method, set so that it finds flat areas exactly.
 METHODS = {
     "felzenszwalb": partial(gpuseg.felzenszwalb, sigma=0),
     "mean_shift": partial(gpuseg.mean_shift, spatial_radius=3),
+    "normalized_cut": gpuseg.normalized_cut,
+    "hierarchy": lambda image, **options: gpuseg.hierarchy(image, **options).cut(),
 }
+PIXEL_METHODS = pytest.mark.parametrize("method", ["felzenszwalb", "mean_shift"], indirect=True)
 COLOUR_QUADRANTS = np.dstack([QUADRANTS] * 3)
 SCENE = scene(np.random.default_rng(0), (20, 26))
 
@@ -104,6 +108,7 @@ def test_a_flat_image_of_any_shape_is_one_region(segment, shape):
         assert_array_equal(labels, np.ones(shape, np.int32), strict=True)
 
 
+@PIXEL_METHODS
 def test_min_size_over_the_image_size_leaves_one_region_an_island(segment):
     mask = np.ones(SCENE.shape[:2], bool)
     mask[:, 10] = False
@@ -124,10 +129,19 @@ def test_every_way_to_leave_a_pixel_out(segment):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_missing_pixel_tints_nothing(name, device):
-    segment = partial(getattr(gpuseg, name), device=device)
+    segment = partial(gpuseg.felzenszwalb if name == "felzenszwalb" else METHODS[name], device=device)
     mask, image = np.random.default_rng(0).random(SCENE.shape[:2]) > 0.2, SCENE * 3.5
     assert_array_equal(segment(np.where(mask[..., None], image, -1e308), mask=mask), segment(image, mask=mask))
     assert_array_equal(segment(image, mask=mask | True), segment(image))
+
+
+@PIXEL_METHODS
+@pytest.mark.parametrize(("image", "n_segments"), [(SCENE, 1), (SCENE, 4), (SCENE, 150), (SCENE * 0, 7)])
+def test_exactly_so_many_connected_regions(segment, image, n_segments):
+    mask = np.arange(20 * 26).reshape(20, 26) > 2
+    assert_regions(segment(image, n_segments=n_segments, mask=mask), mask, n_segments, 2)
+    with pytest.raises(ValueError, match="n_segments=521"):
+        segment(image, n_segments=521)
 
 
 def test_nothing_present(segment):
@@ -201,7 +215,7 @@ def test_other_dlpack_arrays(method, cupy):
 @pytest.mark.parametrize("device", ["auto", "cpu", "cuda", "cuda:0"])
 def test_cupy_arrays_come_back_to_their_own_gpu(method, fake_cupy, device):
     with fake_cupy.cuda.Device(1):
-        image = fake_cupy.asarray(QUADRANTS)
+        image = fake_cupy.asarray(QUADRANTS * 1.0)
     labels = method(image, mask=np.ones(QUADRANTS.shape, bool), device=device)
     assert labels.device.id == 1
     assert (fake_cupy.traffic.bytes_to_host >= image.nbytes) == (device == "cpu")

@@ -175,7 +175,8 @@ class GpuPipeline:
             pixels, mask = backend.xp.moveaxis(pixels, group.channel_axis + 1, 0), masks[0] if masks else None
             if shares_launches:
                 stack = Stack(backend, pixels, mask, group.pictures)
-                self._hand_over(group, felzenszwalb_stack(stack, **self.job.options))
+                options = {name: value for name, value in self.job.options.items() if name != "n_segments"}
+                self._hand_over(group, felzenszwalb_stack(stack, **options))
                 return
             for row, (work, picture) in enumerate(zip(group.works, group.pictures, strict=True)):
                 own_mask = None if mask is None or picture.mask is None else mask[row]
@@ -186,7 +187,7 @@ class GpuPipeline:
         """An image that fills a round gains nothing by it, and labels that may pass 32 bits differ in type."""
         pixels, start_label = group.works[0].pixels, self.job.options.get("start_label")
         fits = isinstance(start_label, int) and start_label + pixels <= LARGEST_LABEL and pixels <= ROUND_PIXELS
-        return self.job.method == "felzenszwalb" and fits
+        return self.job.method == "felzenszwalb" and self.job.options["n_segments"] is None and fits
 
     def _hand_over(self, group: Group, labels: Array) -> None:
         download = self.transfers.download(labels) if group.on_host else None

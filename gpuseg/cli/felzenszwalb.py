@@ -8,6 +8,7 @@ command = method_command(
     "felzenszwalb",
     option("scale", type=number(), help="Raise it for larger regions."),
     option("sigma", type=number(most=LARGEST_SIGMA), help="The blur before segmenting, in pixels."),
+    option("n_segments", type=whole_number(least=1), help="Merge the result down to exactly this many regions."),
     option("min_size", type=whole_number(), help="Regions with fewer pixels join a neighbour."),
     option("connectivity", type=whole_number(least=1, most=3), help="1 leaves out the diagonal neighbours."),
 )

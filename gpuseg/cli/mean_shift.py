@@ -12,6 +12,7 @@ from gpuseg.methods.mean_shift import mean_shift_filter
 
 # TIFF holds every depth and number of bands.
 FILTERED = Output("filtered", "Also write the filtered image, in the input's type.", ".tif")
+_ONLY_FOR_LABELS = ("min_size", "n_segments", "start_label")
 
 
 class MeanShiftJob(FileJob):
@@ -20,7 +21,7 @@ class MeanShiftJob(FileJob):
     def compute(self, picture: Any) -> Any:
         made = {LABELS: [super().compute(picture)]}
         if self.wants(FILTERED):
-            options = {name: value for name, value in self.options.items() if name not in ("min_size", "start_label")}
+            options = {name: value for name, value in self.options.items() if name not in _ONLY_FOR_LABELS}
             channels_last = picture._replace(channel_axis=None if picture.channel_axis is None else len(picture.shape))
             made[FILTERED.name] = [mean_shift_filter(channels_last, **options)]
         return made
@@ -30,6 +31,7 @@ command = method_command(
     "mean_shift",
     option("spatial_radius", type=positive_number(), help="In pixels. Raise it to flatten coarser texture."),
     option("range_radius", type=positive_number(), help="With black to white as 255. Raise it for fewer regions."),
+    option("n_segments", type=whole_number(least=1), help="Merge the result down to exactly this many regions."),
     option("min_size", type=whole_number(), help="Regions with fewer pixels join a neighbour."),
     option("color_space", type=click.Choice(["auto", "lab", "raw"]), help="auto is CIELAB for three channels."),
     option("tol", type=number(), help="A point stops after a step shorter than this many radii."),

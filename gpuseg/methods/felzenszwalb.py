@@ -11,6 +11,7 @@ from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
 from gpuseg.stages.merge import Edges, by_evidence, by_size
+from gpuseg.stages.merge_down import merge_down
 from gpuseg.stages.smoothing import blur, blur_present, gaussian_taps
 from gpuseg.stages.stack import Stack
 from gpuseg.stages.tiled_merge import merge_in_tiles
@@ -26,6 +27,7 @@ def felzenszwalb(
     min_size: int = 20,
     *,
     connectivity: int | None = None,
+    n_segments: int | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -48,6 +50,9 @@ def felzenszwalb(
         Regions with fewer pixels join the neighbour across their weakest edge.
     connectivity : int, optional
         1 links pixels that share a side. The default adds the diagonals.
+    n_segments : int, optional
+        Exactly this many regions, by merging the weakest boundaries of the result, as :func:`gpuseg.hierarchy`
+        does. If it has too few, the method starts again finer, and ``min_size`` gives way.
     channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
@@ -68,8 +73,15 @@ def felzenszwalb(
            [1, 1, 2, 2]], dtype=int32)
     """
     picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes)
-    start_label = whole_number("start_label", start_label)
-    return picture.give_back(_segment(picture, len(picture.shape), scale, sigma, min_size, connectivity, start_label))
+    start_label, axes = whole_number("start_label", start_label), len(picture.shape)
+    if n_segments is None:
+        return picture.give_back(_segment(picture, axes, scale, sigma, min_size, connectivity, start_label))
+    scale, min_size = number("scale", scale), whole_number("min_size", min_size)
+
+    def finer(fineness: float) -> Array:
+        return _segment(picture, axes, scale * fineness, sigma, int(min_size * fineness), connectivity, 1)
+
+    return picture.give_back(merge_down(picture, n_segments, finer, connectivity=connectivity, start_label=start_label))
 
 
 def felzenszwalb_stack(

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backend import Array
 from gpuseg.checks import number, one_of, positive_number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.stages.colour import from_lab
 from gpuseg.stages.forest import raster_labels
 from gpuseg.stages.fusion import absorb_small, fuse_similar, join_pixels
+from gpuseg.stages.lookup import lookup
+from gpuseg.stages.merge_down import merge_down
 from gpuseg.stages.modes import LARGEST_WINDOW, LONGEST_SPAN, Modes, Window, seek_modes
 from gpuseg.tiles import Box, Tiling
 
@@ -23,6 +26,7 @@ def mean_shift(
     range_radius: float = 16,
     min_size: int = 20,
     *,
+    n_segments: int | None = None,
     color_space: str = "auto",
     tol: float = 0.05,
     max_iter: int = 100,
@@ -45,6 +49,9 @@ def mean_shift(
     min_size : int
         Regions with fewer pixels join the neighbour of most similar colour. Above 30, this is done in stages,
         between which regions of like colour are fused again; values in the thousands give whole objects.
+    n_segments : int, optional
+        Exactly this many regions, by merging the weakest boundaries of the result, as :func:`gpuseg.hierarchy`
+        does. If it has too few, the method starts again finer, and ``min_size`` gives way.
     channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
@@ -67,15 +74,21 @@ def mean_shift(
     picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 50 + 16 * channels)
     backend, window = picture.backend, _window(picture, spatial_radius, range_radius)
     in_lab = _in_lab(picture, color_space)
-    with backend.active():
-        modes = _modes(picture, window, in_lab, tol, max_iter)
-        close_colours = CLOSENESS * window.range_radius * modes.unit
+
+    def segment(fineness: float, start_label: int = 1) -> Array:
+        modes = _modes(picture, window._replace(range_radius=window.range_radius * fineness), in_lab, tol, max_iter)
+        close_colours = CLOSENESS * window.range_radius * fineness * modes.unit
         start_of_pixel, graph = join_pixels(backend, modes, CLOSENESS)
         del modes
         graph = fuse_similar(backend, graph, close_colours)
-        graph = absorb_small(backend, graph, min_size, close_colours, LIGHTNESS if in_lab else 1)
+        graph = absorb_small(backend, graph, int(min_size * fineness), close_colours, LIGHTNESS if in_lab else 1)
         label_of_start = raster_labels(backend, graph.first, start_label).take(graph.of_start)
-        return picture.give_back(label_of_start.take(start_of_pixel))
+        return lookup(backend, label_of_start, start_of_pixel)
+
+    with backend.active():
+        if n_segments is None:
+            return picture.give_back(segment(1, start_label))
+        return picture.give_back(merge_down(picture, n_segments, segment, connectivity=1, start_label=start_label))
 
 
 def mean_shift_filter(

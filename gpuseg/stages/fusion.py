@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.stages.forest import Forest, find_regions, singletons
+from gpuseg.stages.lookup import lookup
 from gpuseg.stages.merge import Edges, by_size, merge
 from gpuseg.stages.modes import Modes
 from gpuseg.stages.regions import crossings, distinct_pairs, region_sums
@@ -104,9 +105,9 @@ def absorb_small(
 def _absorb(backend: Backend, graph: RegionGraph, size: int, cost: Callable[[RegionGraph], Array]) -> RegionGraph:
     """Run the edges of regions under ``size`` through the clean-up rule, cheapest first."""
     xp, forest = backend.xp, _forest(backend, graph)
-    small = (forest.size < size).take(graph.ends)
+    small = lookup(backend, forest.size, graph.ends) < size
     near = _keep_edges(backend, graph, small[:, 0] | small[:, 1])
-    edges, firsts = Edges(near.ends, cost(near)), graph.first.take(near.ends).astype(np.int64)
+    edges, firsts = Edges(near.ends, cost(near)), lookup(backend, graph.first, near.ends).astype(np.int64)
     # Ties go by the two regions' first pixels, the earlier first.
     ties = xp.minimum(firsts[:, 0], firsts[:, 1]) << 31 | xp.maximum(firsts[:, 0], firsts[:, 1])
     merge(backend, edges, backend.argsort(edges.weights, ties), by_size(size), forest)
@@ -118,7 +119,10 @@ def _colour_gaps(backend: Backend, graph: RegionGraph, lightness: float) -> Arra
     means, gaps = graph.sums[:, :-1] / xp.maximum(graph.sums[:, -1:], 1), xp.empty(len(graph.ends), np.float64)
     if lightness != 1:
         means[:, 0] *= lightness
-    backend.launch("pair_distances", len(gaps), graph.ends, means, channels, gaps)
+    backend.map(
+        lambda band: backend.launch("pair_distances", len(gaps[band]), graph.ends[band], means, channels, gaps[band]),
+        backend.bands(len(gaps), channels),
+    )
     return gaps
 
 
@@ -131,9 +135,10 @@ def _forest(backend: Backend, graph: RegionGraph) -> Forest:
 def _contract(backend: Backend, graph: RegionGraph, forest: Forest) -> RegionGraph:
     xp, regions = backend.xp, find_regions(backend, forest, graph.first)
     sums = xp.zeros((len(regions.first), graph.sums.shape[1]), np.int64)
-    xp.add.at(sums, regions.of_node, graph.sums)
-    ends = regions.of_node.take(graph.ends)
-    graph = RegionGraph(sums, regions.first, ends, graph.lengths, regions.of_node.take(graph.of_start))
+    for column in range(sums.shape[1]):  # NumPy adds single columns many times faster than rows
+        xp.add.at(sums[:, column], regions.of_node, graph.sums[:, column])
+    ends = lookup(backend, regions.of_node, graph.ends)
+    graph = RegionGraph(sums, regions.first, ends, graph.lengths, lookup(backend, regions.of_node, graph.of_start))
     graph = _keep_edges(backend, graph, ends[:, 0] != ends[:, 1])
     # A plane holds at most three distinct pairs a region, so past this many, most edges are repeats.
     return _distinct(backend, graph) if len(graph.ends) > 8 * len(sums) else graph

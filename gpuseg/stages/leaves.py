@@ -87,19 +87,6 @@ def subdivided(backend: Backend, labels: Array, side: int, connectivity: int) ->
     return connected_pieces(backend, (labels * np.int64(2**labels.ndim) + shade) * (labels != 0), connectivity)
 
 
-def paint(backend: Backend, labels: Array, table: np.ndarray) -> Array:
-    """Return ``table[labels]``, for a table on the host."""
-    on_device = backend.adopt(table)
-    if table.dtype != np.int32:
-        return on_device.take(labels)
-    out = backend.xp.empty(labels.shape, np.int32)
-    backend.map(
-        lambda box: backend.launch("paint_regions", out[box].size, labels[box], on_device, out[box]),
-        strips(backend, labels.shape),
-    )
-    return out
-
-
 def _denoised(backend: Backend, planes: Array) -> Array:
     """Blur a photograph. A drawing has no noise, and a blur would only leave thin regions along its edges."""
     repeats = (planes[..., 1:] == planes[..., :-1]).all(axis=0)

@@ -10,7 +10,8 @@ from gpuseg.backend import Array, Backend
 from gpuseg.checks import whole_number
 from gpuseg.inputs import Picture
 from gpuseg.stages.cues import find_cues
-from gpuseg.stages.leaves import paint, present_pixels, subdivided
+from gpuseg.stages.leaves import present_pixels, subdivided
+from gpuseg.stages.lookup import lookup
 from gpuseg.stages.merge_tree import merge_regions
 from gpuseg.stages.region_graph import region_graph
 from gpuseg.stages.sketch import CELLS, sketch_of
@@ -75,4 +76,5 @@ def enough_regions(backend: Backend, finer: Finer, wanted: int, connectivity: in
 def paint_groups(backend: Backend, labels: Array, groups: np.ndarray, start_label: int) -> Array:
     """Give region ``i + 1`` the label ``start_label + groups[i]``, and region 0 the one before ``start_label``."""
     table = np.concatenate([[-1], groups]).astype(np.int64) + start_label
-    return paint(backend, labels, table.astype(np.int32) if table.max() <= np.iinfo(np.int32).max else table)
+    table = table.astype(np.int32) if table.max() <= np.iinfo(np.int32).max else table
+    return lookup(backend, backend.adopt(table), labels)

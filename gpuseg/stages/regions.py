@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.stages.grid import forward_offsets
+from gpuseg.stages.lookup import lookup
 
 
 class Crossings(NamedTuple):
@@ -34,18 +35,20 @@ def region_sums(backend: Backend, region: Array, regions: int, values: Array) ->
 
 def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     """Return where ``int32`` labels change between neighbours. Label 0 is left out, and borders on nothing."""
-    xp, shape, found = backend.xp, labels.shape, []
-    for offset in forward_offsets(len(shape), connectivity):
+    xp, shape = backend.xp, labels.shape
+
+    def along(offset: Sequence[int]) -> Array:
         here, there = _overlap(offset), _overlap([-step for step in offset])
         differs = xp.zeros(shape, bool)
         xp.not_equal(labels[here], labels[there], out=differs[here])
         pixel = xp.flatnonzero(differs).astype(np.int32)  # host sync: one count
         stride = sum(step * math.prod(shape[axis + 1 :]) for axis, step in enumerate(offset))
-        found.append(xp.stack([pixel, pixel + stride], axis=1))
-    pixels = xp.concatenate(found)
-    regions = labels.take(pixels)
-    kept = xp.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
-    if len(kept) < len(pixels):
+        return xp.stack([pixel, pixel + stride], axis=1)
+
+    pixels = xp.concatenate(backend.map(along, forward_offsets(len(shape), connectivity)))
+    regions = lookup(backend, labels, pixels)
+    if not regions.all():  # host sync: one flag
+        kept = xp.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
         pixels, regions = pixels.take(kept, axis=0), regions.take(kept, axis=0)
     return Crossings(pixels, regions)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.stages.forest import Forest, find_regions, hold, raster_labels
+from gpuseg.stages.lookup import lookup
 from gpuseg.stages.merge import DEFERRED, REFUSED, Edges, Rule, merge, select
 from gpuseg.tiles import Box, Tiling, contains, grow, places, shrink, within
 
@@ -71,7 +72,7 @@ def merge_in_tiles(
     labels = regions if label_of[0].dtype == regions.dtype else backend.xp.empty(shape, label_of[0].dtype)
 
     def paint(tile: int) -> None:
-        labels[tiles[tile]] = label_of[tile].take(regions[tiles[tile]])
+        labels[tiles[tile]] = lookup(backend, label_of[tile], regions[tiles[tile]])
 
     backend.map(paint, range(len(tiles)))
     return labels
@@ -96,7 +97,7 @@ def _merge_tile(backend: Backend, box: Box, graph_of: BoxGraph, rules: tuple[Rul
     deferred = _run_rules(backend, edges, backend.argsort(edges.weights), None, rules, forest, border)
 
     def ids(chosen: Array) -> Array:  # on a grid, edges in order of their two ends are in order of id
-        ends = place.take(edges.ends.take(chosen, axis=0))
+        ends = lookup(backend, place, edges.ends.take(chosen, axis=0))
         return ends[:, 0].astype(np.int64) * out.size + ends[:, 1]
 
     remainder, region_of = _contract(backend, edges, ids, deferred, forest, border, place.ravel())
@@ -206,7 +207,7 @@ def _contract(
         halo=region_of.take(border.halo),
         rim=region_of.take(border.rim),
         rim_places=border.rim_places,
-        ends=region_of.take(edges.ends.take(chosen, axis=0)),
+        ends=lookup(backend, region_of, edges.ends.take(chosen, axis=0)),
         weights=edges.weights.take(chosen),
         ids=ids(chosen),
         untried=untried,

@@ -136,19 +136,19 @@ def add_each_within(typing: Any, sums: Any, values: Any, distance: Any, limit: A
 
 
 @intrinsic
-def store_total_each(typing: Any, totals: Any, vectors: Any) -> Any:
+def store_total_each(typing: Any, totals: Any, index: Any, vectors: Any) -> Any:
     """Add up each vector's lanes, which hold whole numbers, into an ``int32`` array with room for whole vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        level = [builder.fptosi(vector, _INTS) for vector in cgutils.unpack_tuple(builder, given[1])]
+        level = [builder.fptosi(vector, _INTS) for vector in cgutils.unpack_tuple(builder, given[2])]
         # Each round adds neighbouring lanes of two vectors into one, so that the sums share their shuffles.
         for _ in range(LANES.bit_length() - 1):
             level = [
                 builder.add(*(_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1)))
                 for a, b in zip(level[::2], [*level[1::2], level[-1]], strict=False)
             ]
-        for index, vector in enumerate(level):
-            pointer = _element(context, builder, totals, given[0], ir.IntType(64)(index * LANES))
+        for part, vector in enumerate(level):
+            pointer = _element(context, builder, totals, given[0], builder.add(given[1], given[1].type(part * LANES)))
             builder.store(vector, builder.bitcast(pointer, _INTS.as_pointer()), align=4)
 
-    return types.void(totals, vectors), generate
+    return types.void(totals, types.int64, vectors), generate
