@@ -12,6 +12,9 @@ data_range : (low, high) or high, optional
     The values of black and white. Colour distances count that range as 255. The default is (0, 255) for
     ``uint8``; (0, 1) for ``bool`` and values of about that range; (0, 255) for whole numbers inside it;
     and otherwise the image's smallest and largest value.
+spacing : sequence of float, optional
+    The distance between samples along each axis, for volumes whose voxels are not cubes. Only the ratios matter:
+    lengths such as ``sigma`` count in the smallest of them. The default is the file's, or else all equal.
 start_label : int
     The first region's label.
 device : "auto", "cpu", "cuda" or "cuda:N"

@@ -100,9 +100,9 @@ def felzenszwalb(values, scale=100, sigma=0.8, min_size=20, connectivity=None, m
     return sets.labels(present)
 
 
-def mean_shift_modes(values, spatial_radius, range_radius, tol, max_iter, present):
+def mean_shift_modes(values, spatial_radius, range_radius, tol, max_iter, present, spacing=1):
     """Each pixel's mode, as position and colour. Missing pixels get NaN."""
-    positions = np.moveaxis(np.indices(present.shape), 0, -1)
+    positions = np.moveaxis(np.indices(present.shape), 0, -1) * np.asarray(spacing)
     points = np.concatenate([positions, values], axis=-1)[present].astype(np.float64)
     radii = np.array([spatial_radius] * present.ndim + [range_radius] * values.shape[-1])
     found = []

@@ -42,6 +42,15 @@ def test_equals_the_definition(device, schedule, shape, channels, spatial, colou
         assert_array_equal(labels, reference.mean_shift_labels(modes, spatial, colour, min_size, mask))
 
 
+def test_voxels_that_are_not_cubes(device):
+    volume, mask = make_case((5, 9, 8), 1, 0)
+    modes = reference.mean_shift_modes(volume, 4.3, 20.2, 0.05, 100, mask, spacing=(2, 1, 1.5))
+    options = {"spacing": (0.5, 0.25, 0.375), "channel_axis": -1, "device": device}
+    assert_allclose(gpuseg.mean_shift_filter(volume * 1.0, 4.3, 20.2, **options), modes[..., 3:], atol=1e-3)
+    labels = gpuseg.mean_shift(volume, 4.3, 20.2, 6, **options)
+    assert_array_equal(labels, reference.mean_shift_labels(modes, 4.3, 20.2, 6, mask))
+
+
 def test_a_point_on_the_sphere_is_inside(device):
     row = np.array([[0.0, 200, 200, 4]])  # 3 pixels and 4 levels away is 5 away
     assert gpuseg.mean_shift_filter(row, 5, 5, max_iter=1, device=device)[0, 0] == 2
@@ -125,6 +134,7 @@ def test_extreme_radii(device):
         ("range_radius", 1e-9),
         ("min_size", -1),
         ("tol", -1),
+        ("spacing", (1, 2, 3)),
         ("max_iter", 0),
         ("color_space", "hsv"),
     ],

@@ -18,6 +18,9 @@ BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
 
 @cache
 def _twin(name: str) -> Callable[..., None]:
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands each tile's
+    # arrays back to the system, and faulting them in again takes a quarter of the time.
+    np.empty(30 << 20, np.uint8)
     return getattr(import_module(f"gpuseg.twins.{name}"), name)
 
 

@@ -1,10 +1,14 @@
-"""Which axis of an image holds its channels."""
+"""Which axis of an image holds its channels, and how its samples are spaced."""
 
+import math
 from typing import Any
 
-from gpuseg.checks import whole_number
+import numpy as np
+
+from gpuseg.checks import positive_number, whole_number
 
 MOST_COLOURS = 4
+MOST_UNEVEN = 1_000_000
 
 
 def find_channel_axis(shape: tuple[int, ...], channel_axis: Any) -> int | None:
@@ -32,3 +36,16 @@ def _guess(shape: tuple[int, ...]) -> int | None:
             "bands, channel_axis=None if it is a volume, or use segment_batch for a stack of images"
         )
     raise ValueError(f"image has shape {shape}; give (rows, columns) or (rows, columns, channels)")
+
+
+def relative_spacing(spacing: Any, shape: tuple[int, ...]) -> tuple[float, ...]:
+    """Return the distance between samples along each axis, with the smallest as 1."""
+    if spacing is None:
+        return (1.0,) * len(shape)
+    steps = [positive_number("spacing", step) for step in spacing] if np.ndim(spacing) == 1 else []
+    if len(steps) != len(shape) or math.inf in steps or max(steps) > MOST_UNEVEN * min(steps):
+        raise ValueError(
+            f"spacing={spacing!r} does not suit the spatial shape {shape}; "
+            f"give {len(shape)} distances in one unit, none over {MOST_UNEVEN:,} times another"
+        )
+    return tuple(step / min(steps) for step in steps)

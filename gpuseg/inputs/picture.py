@@ -9,7 +9,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.inputs import ranges
 from gpuseg.inputs.arrays import Given, is_instance, take_array
-from gpuseg.inputs.axes import find_channel_axis
+from gpuseg.inputs.axes import find_channel_axis, relative_spacing
 from gpuseg.io import Image, from_pil
 from gpuseg.tiles import Box, Tiling
 
@@ -29,6 +29,8 @@ class Picture(NamedTuple):
     complete: bool
     #: Black and white.
     data_range: tuple[float, float]
+    #: The distance between samples along each axis, with the smallest as 1.
+    spacing: tuple[float, ...]
     #: Turns a result into the caller's kind of array.
     give_back: Callable[[Array], Any]
     #: The same for a result in the image's shape, which also gets the caller's dtype.
@@ -84,7 +86,13 @@ class Picture(NamedTuple):
 
 
 def open_picture(
-    image: Any, channel_axis: Any, mask: Any, data_range: Any, device: Any, bytes_per_pixel: Callable[[int, int], int]
+    image: Any,
+    channel_axis: Any,
+    mask: Any,
+    data_range: Any,
+    device: Any,
+    bytes_per_pixel: Callable[[int, int], int],
+    spacing: Any = None,
 ) -> Picture:
     """Apply the conventions that every image function shares.
 
@@ -93,12 +101,14 @@ def open_picture(
     """
     if isinstance(image, Picture):
         _check_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
-        return image
+        return image if spacing is None else image._replace(spacing=relative_spacing(spacing, image.shape))
     masks = [mask]
     if is_instance(image, "PIL.Image", "Image"):
         image = from_pil(image)
     if isinstance(image, Image):
         masks.append(image.mask)
+        if spacing is None and channel_axis in ("auto", image.channel_axis):
+            spacing = image.spacing
         image, channel_axis = image.pixels, _file_channel_axis(image) if channel_axis == "auto" else channel_axis
     given = take_array("image", image)
     axis = find_channel_axis(given.array.shape, channel_axis)
@@ -108,6 +118,7 @@ def open_picture(
 
     backend = select_backend(device, given.gpu)
     shape = tuple(length for index, length in enumerate(given.array.shape) if index != axis)
+    spacing = relative_spacing(spacing, shape)
     with backend.active():
         _check_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
         pixels = backend.adopt(given.array)
@@ -116,7 +127,9 @@ def open_picture(
         found = _survey(backend, pixels, mask)
     low, high = chosen_range or ranges.default_range(pixels.dtype, found)
     ranges.check_overflow(found, low, high)
-    return Picture(backend, pixels, axis, mask, found.complete, (low, high), given.give_back, _restorer(image, given))
+    return Picture(
+        backend, pixels, axis, mask, found.complete, (low, high), spacing, given.give_back, _restorer(image, given)
+    )
 
 
 def _restorer(image: Any, given: Given) -> Callable[[Array], Any]:

@@ -1,7 +1,7 @@
 """Felzenszwalb and Huttenlocher's graph-based segmentation."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from gpuseg.checks import number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
-from gpuseg.stages.merge import Edges, by_evidence, by_size
+from gpuseg.stages.merge import Edges, Rule, by_evidence, by_size
 from gpuseg.stages.merge_down import merge_down
 from gpuseg.stages.smoothing import blur, blur_present, gaussian_taps
 from gpuseg.stages.stack import Stack
-from gpuseg.stages.tiled_merge import merge_in_tiles
+from gpuseg.stages.tiled_merge import BoxGraph, merge_in_tiles
 from gpuseg.tiles import Box, Tiling, grow, within
 
 LARGEST_SIGMA = 1000
@@ -116,22 +116,39 @@ def _segment(
     start_label: int,
 ) -> Array:
     """Segment along the last ``axes`` axes of a picture's shape."""
+    backend, shape = picture.backend, picture.shape
+    with backend.active():
+        job = grid_job(picture, axes, scale, sigma, min_size, connectivity)
+        tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(axes, picture.channels))
+        tiling = Tiling.even(shape, max(tile_pixels, job.least_tile))
+        return merge_in_tiles(backend, tiling, job.graph_of, job.rules, start_label)
+
+
+class GridJob(NamedTuple):
+    graph_of: BoxGraph
+    rules: tuple[Rule, Rule]
+    #: How far beyond a box ``graph_of`` reads.
+    margin: int
+    #: In smaller tiles than this many pixels, the margins would be most of the work.
+    least_tile: int
+
+
+def grid_job(
+    picture: Picture | Stack, axes: int, scale: float, sigma: float, min_size: int, connectivity: int | None
+) -> GridJob:
+    """Check the parameters, and return the graph that they describe. The picture is only read box by box."""
     scale, sigma = number("scale", scale), number("sigma", sigma, most=LARGEST_SIGMA)
     rules = by_evidence(scale), by_size(whole_number("min_size", min_size))
     connectivity = axes if connectivity is None else whole_number("connectivity", connectivity, least=1, most=axes)
     backend, shape = picture.backend, picture.shape
     offsets = [(0,) * (len(shape) - axes) + offset for offset in forward_offsets(axes, connectivity)]
+    taps = backend.adopt(gaussian_taps(sigma))
+    smooth, radius = blur if picture.complete else blur_present, len(taps) - 1
 
-    with backend.active():
-        taps = backend.adopt(gaussian_taps(sigma))
-        smooth, radius = blur if picture.complete else blur_present, len(taps) - 1
+    def graph_of(box: Box) -> tuple[Edges, Forest]:
+        with_margin = box[:-axes] + grow(box, radius, shape)[-axes:]
+        planes = smooth(backend, picture.read(with_margin), taps, within(box, with_margin)[-axes:])
+        size = (~backend.xp.isnan(planes[0])).astype(np.int32).ravel()
+        return grid_edges(backend, planes, offsets), singletons(backend, size, limit=scale)
 
-        def graph_of(box: Box) -> tuple[Edges, Forest]:
-            with_margin = box[:-axes] + grow(box, radius, shape)[-axes:]
-            planes = smooth(backend, picture.read(with_margin), taps, within(box, with_margin)[-axes:])
-            size = (~backend.xp.isnan(planes[0])).astype(np.int32).ravel()
-            return grid_edges(backend, planes, offsets), singletons(backend, size, limit=scale)
-
-        tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(axes, picture.channels))
-        tiling = Tiling.even(shape, max(tile_pixels, (2 * radius) ** axes))
-        return merge_in_tiles(backend, tiling, graph_of, rules, start_label)
+    return GridJob(graph_of, rules, radius, (2 * radius) ** axes)

@@ -1,6 +1,7 @@
 """Comaniciu and Meer's mean shift: edge-preserving filtering, and segmentation."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ def mean_shift(
     color_space: str = "auto",
     tol: float = 0.05,
     max_iter: int = 100,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -52,7 +54,7 @@ def mean_shift(
     n_segments : int, optional
         Exactly this many regions, by merging the weakest boundaries of the result, as :func:`gpuseg.hierarchy`
         does. If it has too few, the method starts again finer, and ``min_size`` gives way.
-    channel_axis, mask, data_range, start_label, device
+    spacing, channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
     Returns
@@ -71,7 +73,9 @@ def mean_shift(
            [1, 1, 2, 2]], dtype=int32)
     """
     min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
-    picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 50 + 16 * channels)
+    picture = open_picture(
+        image, channel_axis, mask, data_range, device, lambda axes, channels: 50 + 16 * channels, spacing
+    )
     backend, window = picture.backend, _window(picture, spatial_radius, range_radius)
     in_lab = _in_lab(picture, color_space)
 
@@ -99,6 +103,7 @@ def mean_shift_filter(
     color_space: str = "auto",
     tol: float = 0.05,
     max_iter: int = 100,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -124,7 +129,7 @@ def mean_shift_filter(
         A point stops after a step shorter than this many radii. 0 runs to the exact fixed point.
     max_iter : int
         The most steps that a point takes.
-    channel_axis, mask, data_range, device
+    spacing, channel_axis, mask, data_range, device
         Options common to all methods; see :mod:`gpuseg`.
 
     Returns
@@ -137,7 +142,9 @@ def mean_shift_filter(
     >>> mean_shift_filter(np.array([[10, 14, 200, 204]], np.uint8))
     array([[ 12,  12, 202, 202]], dtype=uint8)
     """
-    picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 12 + 16 * channels)
+    picture = open_picture(
+        image, channel_axis, mask, data_range, device, lambda axes, channels: 12 + 16 * channels, spacing
+    )
     backend, xp, in_lab = picture.backend, picture.backend.xp, _in_lab(picture, color_space)
     with backend.active():
         modes = _modes(picture, _window(picture, spatial_radius, range_radius), in_lab, tol, max_iter)
@@ -160,14 +167,14 @@ def mean_shift_filter(
 
 
 def _window(picture: Picture, spatial_radius: float, range_radius: float) -> Window:
-    radius, axes = positive_number("spatial_radius", spatial_radius), len(picture.shape)
-    widest = min(LONGEST_SPAN, int(LARGEST_WINDOW ** (1 / axes))) / 2
-    if radius >= widest:
-        raise ValueError(f"spatial_radius={spatial_radius!r} is too large; give under {widest:g}, or shrink the image")
     # Under one pixel, a window holds its own pixel alone, whatever its radius.
-    return Window(
-        max(radius, 0.5), positive_number("range_radius", range_radius), (math.inf,) * (3 - axes) + (1,) * axes
-    )
+    radius = max(min(positive_number("spatial_radius", spatial_radius), LONGEST_SPAN), 0.5)
+    spacing = (math.inf,) * (3 - len(picture.shape)) + picture.spacing
+    window = Window(radius, positive_number("range_radius", range_radius), spacing)
+    if max(window.spans) > LONGEST_SPAN or math.prod(window.spans) > LARGEST_WINDOW:
+        widest = min(LONGEST_SPAN, int(LARGEST_WINDOW ** (1 / len(picture.shape)))) / 2
+        raise ValueError(f"spatial_radius={spatial_radius!r} is too large; give under {widest:g}, or shrink the image")
+    return window
 
 
 def _in_lab(picture: Picture, color_space: str) -> bool:
