@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -140,7 +142,7 @@ def test_extreme_radii(device):
     ],
 )
 def test_a_bad_parameter_is_named(option, value):
-    with pytest.raises(ValueError, match=f"{option}={value!r}"):
+    with pytest.raises(ValueError, match=re.escape(f"{option}={value!r}")):
         gpuseg.mean_shift(NOISE, **{option: value})
 
 
