@@ -22,6 +22,7 @@ BENCHMARKS, FIGURES = pytest.StashKey[list](), pytest.StashKey[list]()
 def pytest_addoption(parser):
     parser.addoption("--photos", type=Path, help="a folder of photographs of 4 MP and more (default: synthetic ones)")
     parser.addoption("--bsds", type=Path, help="the BSDS500 folder that holds images/ and groundTruth/")
+    parser.addoption("--split", default="val", help="the BSDS500 split to score; tune on train (default: val)")
     parser.addoption("--device", default="cpu", help="the device of the benchmarks that take one (default: cpu)")
     parser.addoption("--smoke", action="store_true", help="use a few tiny pictures, only to see that everything runs")
 

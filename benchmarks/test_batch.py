@@ -68,7 +68,7 @@ def test_two_threads_of_opencv(benchmark, batches, threads, size):
 @pytest.mark.parametrize("method", NAMES)
 def test_cores(benchmark, small_photos, threads, method, count):
     """Target: two threads are 1.8× one."""
-    images, options = small_photos[: 60 if method == "felzenszwalb" else 20], OPTIONS.get(method, {})
+    images, options = small_photos[: 120 if method == "felzenszwalb" else 60], OPTIONS.get(method, {})
     threads(count)
 
     def segment(images=images):
@@ -81,11 +81,11 @@ def test_cores(benchmark, small_photos, threads, method, count):
 
 @pytest.fixture(scope="module")
 def jpegs(small_photos, smoke, tmp_path_factory):
-    """A folder of 600 JPEG files, and their pictures."""
+    """A folder of 1,600 JPEG files, and their pictures."""
     from PIL import Image
 
     folder = tmp_path_factory.mktemp("jpegs")
-    for index, photo in enumerate(small_photos * (1 if smoke else 3)):
+    for index, photo in enumerate(small_photos * (1 if smoke else 8)):
         Image.fromarray(photo).save(folder / f"{index:04}.jpg", quality=90)
     pytest.importorskip("OpenImageIO")
     return folder, [gpuseg.io.read_image(path).pixels for path in sorted(folder.iterdir())]
@@ -94,7 +94,7 @@ def jpegs(small_photos, smoke, tmp_path_factory):
 def test_in_memory(benchmark, jpegs, device):
     images = jpegs[1]
     check(gpuseg.segment_batch(images[:16], device=device), images[:16])
-    run(benchmark, "the command", lambda: gpuseg.segment_batch(images, device=device), images, 2, peer="in memory")
+    run(benchmark, "the command", lambda: gpuseg.segment_batch(images, device=device), images, 1, peer="in memory")
 
 
 def test_the_command(benchmark, jpegs, device, tmp_path):
@@ -110,7 +110,7 @@ def test_the_command(benchmark, jpegs, device, tmp_path):
 
     segment(folder / "000[0-3].jpg")
     check(written(), images[:4])
-    run(benchmark, "the command", segment, images, 2, setup=lambda: shutil.rmtree(out))
+    run(benchmark, "the command", segment, images, 1, setup=lambda: shutil.rmtree(out))
     check(written(), images)
 
 

@@ -27,12 +27,12 @@ def run_peer(benchmark, group, peer, images, rounds):
 
 def test_4_megapixels(benchmark, photos, device):
     """Target: 4× OpenCV and 18× scikit-image."""
-    run_ours(benchmark, "4 MP", photos[:3], 5, device)
+    run_ours(benchmark, "4 MP", photos, 3, device)
 
 
 @PEERS
 def test_4_megapixels_peer(benchmark, photos, peer):
-    run_peer(benchmark, "4 MP", peer, photos[:3], 1)
+    run_peer(benchmark, "4 MP", peer, photos, 1)
 
 
 def test_481_by_321(benchmark, small_photos, device):
@@ -51,6 +51,7 @@ def pattern(name, shape):
         "flat": lambda: rows * 0 + 128,
         "noise": lambda: np.random.default_rng(0).integers(0, 256, shape),
         "ramp": lambda: columns * 256 // shape[1],
+        "rings": lambda: np.hypot(rows, columns) * 255 / np.hypot(*shape[:2]),
         "checkerboard": lambda: (rows + columns) % 2 * 255,
         "squares": lambda: (rows // 8 + columns // 8) % 2 * 255,
     }[name]().astype(np.uint8)
@@ -61,7 +62,7 @@ def test_a_photograph(benchmark, photos, device):
 
 
 @pytest.mark.parametrize("sigma", [0.8, 0])
-@pytest.mark.parametrize("name", ["flat", "noise", "ramp", "checkerboard", "squares"])
+@pytest.mark.parametrize("name", ["flat", "noise", "ramp", "rings", "checkerboard", "squares"])
 def test_patterns(benchmark, photos, device, name, sigma):
     """Target: at least 0.5× a photograph's speed."""
     run_ours(benchmark, "hard inputs", [pattern(name, photos[0].shape)], 3, device, sigma=sigma)

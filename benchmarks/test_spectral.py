@@ -10,10 +10,9 @@ import scipy.sparse
 from scipy.ndimage import gaussian_filter
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
-from gpuseg import graph
+from gpuseg import feature_cut, graph
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
-from gpuseg.methods.feature_cut import feature_cut
 
 VECTORS = 8
 SHAPES = {"small": (321, 481), "1mp": (800, 1280), "4mp": (1600, 2560)}
@@ -89,6 +88,7 @@ def test_eigenvectors(benchmark, size, affinity_of, exact_values, device, synchr
 
 @pytest.mark.parametrize("size", ["small", "1mp"])
 def test_arpack(benchmark, size, affinity_of, exact_values, report):
+    """At 1 MP this takes minutes: leave it out with ``-k "not (arpack and 1mp)"``."""
     manifold, affinity = pytest.importorskip("sklearn.manifold"), affinity_of(size)
     benchmark.group, benchmark.extra_info["peer"] = f"8 eigenvectors, {size}", "spectral_embedding (ARPACK)"
     options = {"n_components": VECTORS, "eigen_solver": "arpack", "drop_first": False, "random_state": 0}

@@ -13,7 +13,7 @@ import torch
 from PIL import Image, ImageOps
 from transformers import AutoModel
 
-from gpuseg.methods.feature_cut import feature_cut
+from gpuseg import feature_cut
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet, as the model expects
 

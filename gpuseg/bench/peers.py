@@ -46,18 +46,19 @@ def _opencv_mean_shift(image: np.ndarray) -> np.ndarray:
     return import_module("cv2").pyrMeanShiftFiltering(image, 7, 16, maxLevel=0)
 
 
-def _skimage_normalized_cut(image: np.ndarray) -> np.ndarray:
+def _skimage_normalized_cut(image: np.ndarray, thresh: float = 0.001) -> np.ndarray:
     graph = import_module("skimage.graph")
     regions = import_module("skimage.segmentation").slic(image, n_segments=400, compactness=30)
-    return graph.cut_normalized(regions, graph.rag_mean_color(image, regions, mode="similarity"), rng=0)
+    return graph.cut_normalized(regions, graph.rag_mean_color(image, regions, mode="similarity"), thresh, rng=0)
 
 
 OPENCV_GRAPH = Peer("OpenCV", "cv2.ximgproc", _opencv_graph, "4-connected")
 SKIMAGE_GRAPH = Peer("scikit-image", "skimage.segmentation", _skimage_graph)
 OPENCV_FILTER = Peer("OpenCV", "cv2.pyrMeanShiftFiltering", _opencv_mean_shift, "filter only")
+SKIMAGE_CUT = Peer("scikit-image", "skimage.graph", _skimage_normalized_cut, "400 superpixels")
 
 PEERS: dict[str, tuple[Peer, ...]] = {
     "felzenszwalb": (OPENCV_GRAPH, SKIMAGE_GRAPH),
     "mean_shift": (OPENCV_FILTER,),
-    "normalized_cut": (Peer("scikit-image", "skimage.graph", _skimage_normalized_cut, "400 superpixels"),),
+    "normalized_cut": (SKIMAGE_CUT,),
 }
