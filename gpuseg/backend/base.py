@@ -57,6 +57,13 @@ class Backend(ABC):
         """Return the product of two CSR arrays, the same on every run. Its rows need not be sorted."""
 
     @abstractmethod
+    def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:
+        """Fill in each point's nearest others with the library's k-d tree, or return False if it has no good one.
+
+        The arrays are those of :func:`gpuseg.stages.neighbours.nearest_neighbours`.
+        """
+
+    @abstractmethod
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         """Return how many of an image's pixels to work on at once, given the working memory of each."""
 

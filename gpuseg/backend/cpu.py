@@ -75,6 +75,12 @@ class CpuBackend(Backend):
 
         return self.sparse.vstack(self.map(multiply, range(parts)), format="csr")
 
+    def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:
+        from gpuseg.backend.kd_tree import fill_neighbours  # imports SciPy and Numba
+
+        fill_neighbours(points, indices, distances)
+        return True
+
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         return min(max(-(-pixels // threads_at_hand()), SMALLEST_TILE), LARGEST_TILE)
 

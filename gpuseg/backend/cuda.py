@@ -88,6 +88,9 @@ class CudaBackend(Backend):
     def sparse_product(self, left: Any, right: Any) -> Any:
         return left @ right
 
+    def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:
+        return False
+
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         if pixels <= SMALLEST_TILE:
             return pixels
