@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.backend.devices import CPU
+from gpuseg.inputs.arrays import take_array
+
 __all__ = ["Scores", "covering", "rand_index", "scores", "variation_of_information"]
 
 
@@ -116,13 +119,7 @@ def variation_of_information(labels: Any, truths: Any) -> float:
 
 
 def _as_labels(array: Any, name: str) -> np.ndarray:
-    if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        array = np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
-    array = np.asarray(array)
-    if array.size == 0:
-        raise ValueError(f"{name} is empty (shape {array.shape}); give at least one pixel")
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    array = CPU.adopt(take_array(name, array).array)
     if array.dtype.kind == "f" and not (whole := np.isfinite(array) & (array == np.floor(array))).all():
         raise ValueError(f"{name} must hold whole numbers, but holds {array[~whole][0]}; give labels, not a picture")
     return array
