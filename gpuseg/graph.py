@@ -1,4 +1,4 @@
-"""Cuts and eigenvectors of graphs.
+"""Segmentations, cuts and eigenvectors of graphs.
 
 An *affinity* is a square matrix W of similarities: symmetric, finite and not negative. Its diagonal holds self-loops,
 and D is the diagonal matrix of its row sums. It may be a sparse matrix of SciPy, cupyx or PyTorch, or a dense array or
@@ -25,16 +25,64 @@ from gpuseg.spectral.graphs import sparse_graph
 from gpuseg.spectral.nystrom import approximate_pairs
 from gpuseg.spectral.options import check_tol
 from gpuseg.spectral.scores import SCORES, score
+from gpuseg.stages.costs import open_costs
+from gpuseg.stages.criterion import check_criterion
+from gpuseg.stages.edge_list import segment_graph
 
 __all__ = [
     "cheeger_bounds",
     "cut_value",
     "eigenvectors",
+    "felzenszwalb",
     "normalized_cut",
     "nystrom",
     "pixel_affinity",
     "scott_longuet_higgins",
 ]
+
+
+def felzenszwalb(
+    costs: Any,
+    scale: float | None = None,
+    min_size: int = 1,
+    *,
+    threshold: Any = None,
+    cut_at: float | None = None,
+    device: str = "auto",
+) -> Any:
+    """Segment a weighted graph by joining regions across cheap edges, cheapest first.
+
+    The labels are those of the sequential algorithm, on every device. Equal costs go in order of their lesser node
+    and then their greater, which matters only to ``min_size``.
+
+    Parameters
+    ----------
+    costs : (N, N) sparse matrix
+        Of SciPy, cupyx or PyTorch. Each stored entry is an undirected edge, a stored 0 too, and none may be negative.
+        Give one triangle or both; where the two differ, the lesser counts. The diagonal has no effect.
+    scale : float
+        The paper's ``k``, in the units of the costs. Raise it for larger regions.
+    min_size : int
+        Regions with fewer nodes join the neighbour across their cheapest edge.
+    threshold, cut_at
+        Either takes the place of ``scale``, as in :func:`gpuseg.felzenszwalb`.
+
+    Returns
+    -------
+    labels : (N,) array of int32
+        Connected regions, from 0 in order of their first nodes.
+
+    Examples
+    --------
+    >>> from scipy.sparse import coo_array
+    >>> felzenszwalb(coo_array(([0, 9, 1], ([0, 1, 2], [1, 2, 3])), shape=(4, 4)), scale=2)
+    array([0, 0, 1, 1], dtype=int32)
+    """
+    backend, nodes, edges, give_back = open_costs(costs, device)
+    criterion = check_criterion(scale, min_size, threshold, cut_at, nodes, unset=None)
+    with backend.active():
+        labels = segment_graph(backend, edges, nodes, criterion)
+    return give_back(labels)
 
 
 def eigenvectors(

@@ -7,9 +7,11 @@
 //   3. Queue: each edge goes to its ticket's place.
 //   4. Merge, a block a queue: the block sorts it, and its first warp takes the edges in order, 32 at a time.
 // Under the paper's rule the order of equal weights is free, so a window of one weight merges whole clusters at once.
+// That holds for any thresholds that are not negative: a merge leaves its region live at that weight.
 //
 // Threads: one cooperative launch for all windows, with a grid barrier between steps.
 // Memory: ends is (edges, 2); order lists `count` edges, lightest first; fate is (count), in step with order.
+//         table is (entries), or unused if entries is 0.
 //         parent, size and limit are (nodes), as in stages/forest.py. scratch is zeroed and divided as in Scratch.
 #include "grid_barrier.cuh"
 #include "union_find.cuh"
@@ -52,7 +54,10 @@ struct Forest {
 struct Rule {
     double scale;
     i64 min_size;
+    const double* table;  // the thresholds of sizes 1 to `entries`, in place of scale / size
+    i64 entries;
 
+    __device__ double threshold(int size) const { return entries ? table[min((i64)size, entries) - 1] : scale / size; }
     __device__ bool live(const Region& region, double weight) const {
         return min_size ? abs(region.size) < min_size : region.size < 0 || weight <= region.limit;
     }
@@ -143,7 +148,7 @@ __device__ void merge_ties(const Window& window, const Rule& rule, const Forest&
             forest.size[a.root] = -abs(a.size);
             forest.size[b.root] = -abs(b.size);
         } else {
-            forest.limit[a.root] = weight + rule.scale / abs(a.size);
+            forest.limit[a.root] = weight + rule.threshold(abs(a.size));
             window.fate[item] = SETTLED;
             forget_clusters(scratch, item);
         }
@@ -227,7 +232,7 @@ __device__ void merge_queue(const int* queue, int length, const Window& window, 
                 kept.size = -kept.size;
             } else if (rule.live(kept, weight)) {  // a large region is shared between clusters, and stays as it is
                 kept.size = a.size + b.size;
-                if (!rule.min_size) kept.limit = weight + rule.scale / kept.size;
+                if (!rule.min_size) kept.limit = weight + rule.threshold(kept.size);
             }
             gone = __shfl_sync(ALL_LANES, gone, turn);
             kept.root = __shfl_sync(ALL_LANES, kept.root, turn);
@@ -273,8 +278,9 @@ __device__ void merge_clusters(const Window& window, const Rule& rule, const For
 
 extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_SM)
 merge_edges(i64 count, const int* ends, const double* weights, const i64* order, double scale, i64 min_size,
-            i64 nodes, int* parent, int* size, double* limit, i64 span, int* memory, u8* fate) {
-    const Rule rule = {scale, min_size};
+            const double* table, i64 entries, i64 nodes, int* parent, int* size, double* limit, i64 span, int* memory,
+            u8* fate) {
+    const Rule rule = {scale, min_size, table, entries};
     const Forest forest = {parent, size, limit};
     const Scratch scratch(memory, span);
     for (i64 node = thread_index(); node < nodes; node += thread_count()) scratch.cluster[node] = (int)node;

@@ -15,11 +15,14 @@ def working_values(image, data_range=(0, 255)):
 
 
 def smooth(values, sigma, present):
+    """``sigma`` is a number, or one for each axis."""
+    window = [2 * int(4 * along + 0.5) + 1 for along in np.broadcast_to(sigma, present.ndim)]
+
     def blur(array):
         return gaussian_filter(array, sigma, mode="reflect", truncate=4)
 
     blurred = np.stack([blur(np.where(present, plane, 0)) for plane in np.moveaxis(values, -1, 0)], axis=-1)
-    near_a_gap = present & maximum_filter(~present, 2 * int(4 * sigma + 0.5) + 1, mode="constant")
+    near_a_gap = present & maximum_filter(~present, window, mode="constant")
     blurred[near_a_gap] /= blur(present * 1.0)[near_a_gap][:, None]
     return blurred
 
@@ -72,6 +75,15 @@ class Sets:
             if weight <= min(self.inner[a] + scale / self.size[a], self.inner[b] + scale / self.size[b]):
                 self.join(a, b, weight)
 
+    def merge_by(self, edges, scale=100, threshold=None, cut_at=None):
+        """The paper's rule with any threshold function, or the spanning tree's light edges."""
+        if threshold is None and cut_at is None:
+            return self.merge_by_evidence(edges, scale)
+        for weight, u, v in edges:
+            roots = self.find(u), self.find(v)
+            if weight <= (min(self.inner[r] + threshold(self.size[r]) for r in roots) if threshold else cut_at):
+                self.join(u, v, weight)
+
     def merge_by_size(self, edges, min_size):
         for weight, u, v in edges:
             if min(self.size[self.find(u)], self.size[self.find(v)]) < min_size:
@@ -89,13 +101,49 @@ def renumber(labels, present=None):
     return out
 
 
-def felzenszwalb(values, scale=100, sigma=0.8, min_size=20, connectivity=None, mask=None):
+def feature_edges(values, present, spacing, n_neighbors, pixels_per_level):
+    """Each pixel's nearest others in (position, colour), by brute force, with ties by index."""
+    pixels = np.flatnonzero(present).tolist()
+    points = np.concatenate([np.argwhere(present) * spacing, values[present] * pixels_per_level], axis=1)
+    edges = []
+    for index, point in enumerate(points):
+        squares = sum(column * column for column in (points - point).T)
+        nearest = [other for other in np.argsort(squares, kind="stable") if other != index][:n_neighbors]
+        edges += [(math.sqrt(squares[other]) / pixels_per_level, pixels[index], pixels[other]) for other in nearest]
+    return sorted(edges, key=lambda edge: edge[0])
+
+
+def felzenszwalb(
+    values,
+    scale=100,
+    sigma=0.8,
+    min_size=20,
+    connectivity=None,
+    mask=None,
+    *,
+    spacing=1,
+    form="grid",
+    n_neighbors=10,
+    pixels_per_level=5,
+    **rule,
+):
     """``values`` are working values, with channels last."""
     values = np.asarray(values, np.float64)
     present = np.ones(values.shape[:-1], bool) if mask is None else mask
-    edges = sorted_edges(smooth(values, sigma, present), present, connectivity or present.ndim)
-    sets = Sets(present.size)
-    sets.merge_by_evidence(edges, scale)
+    spacing = np.divide(spacing, np.min(spacing))
+    smoothed, sets = smooth(values, sigma / spacing, present), Sets(present.size)
+    if form == "features":
+        edges = feature_edges(smoothed, present, spacing, n_neighbors, pixels_per_level)
+    else:
+        edges = sorted_edges(smoothed, present, connectivity or present.ndim)
+    if form == "channels":
+        planes = np.split(values, values.shape[-1], axis=-1)
+        alone = [felzenszwalb(plane, scale, sigma, 0, connectivity, mask, spacing=spacing, **rule) for plane in planes]
+        for _, u, v in edges:
+            if all(labels.flat[u] == labels.flat[v] for labels in alone):
+                sets.join(u, v)
+    else:
+        sets.merge_by(edges, scale, **rule)
     sets.merge_by_size(edges, min_size)
     return sets.labels(present)
 

@@ -25,9 +25,8 @@ def test_equals_the_sequential_algorithm_however_the_work_is_divided(device, sch
 
 
 @pytest.mark.parametrize("connectivity", [1, 2, 3])
-def test_volume(device, schedule, connectivity):
+def test_volume(device, connectivity):
     volume = scene(np.random.default_rng(1), (7, 9, 8), channels=1)
-    schedule(tile=150)
     labels = gpuseg.felzenszwalb(
         volume[..., 0], 10, 0.5, 6, connectivity=connectivity, channel_axis=None, device=device
     )

@@ -1,33 +1,63 @@
 """Felzenszwalb and Huttenlocher's graph-based segmentation."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuseg.backend import Array
-from gpuseg.checks import number, whole_number
+from gpuseg.checks import number, one_of, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
-from gpuseg.stages.forest import Forest, singletons
-from gpuseg.stages.grid import forward_offsets, grid_edges
-from gpuseg.stages.merge import Edges, Rule, by_evidence, by_size
+from gpuseg.inputs.axes import relative_spacing
+from gpuseg.stages.criterion import Criterion, check_criterion
+from gpuseg.stages.feature_space import feature_bytes, feature_graph, merge_features
+from gpuseg.stages.grid_merge import (
+    GridJob,
+    Smoothed,
+    describe_grid,
+    kept_bytes,
+    merge_by_channel,
+    merge_grid,
+    working_bytes,
+)
+from gpuseg.stages.leaves import connected_pieces
 from gpuseg.stages.merge_down import merge_down
-from gpuseg.stages.smoothing import blur, blur_present, gaussian_taps
 from gpuseg.stages.stack import Stack
-from gpuseg.stages.tiled_merge import BoxGraph, merge_in_tiles
-from gpuseg.tiles import Box, Tiling, grow, within
 
+__all__ = ["FORMS", "LARGEST_SIGMA", "GridJob", "felzenszwalb", "felzenszwalb_stack", "grid_job", "working_bytes"]
+
+FORMS = ("grid", "channels", "features")
 LARGEST_SIGMA = 1000
+DEFAULT_SCALE = 100
+
+
+class Form(NamedTuple):
+    """The options that choose the graph."""
+
+    name: str = "grid"
+    connectivity: Any = None
+    n_neighbors: int = 10
+    pixels_per_level: float = 5
+
+    def kept_bytes(self, axes: int, channels: int) -> int:
+        if self.name == "features":
+            return feature_bytes(axes, channels, self.n_neighbors)
+        return kept_bytes(axes, channels, by_channel=self.name == "channels")
 
 
 def felzenszwalb(
     image: Any,
-    scale: float = 100,
+    scale: float = DEFAULT_SCALE,
     sigma: float = 0.8,
     min_size: int = 20,
     *,
     connectivity: int | None = None,
     n_segments: int | None = None,
+    form: str = "grid",
+    n_neighbors: int = 10,
+    pixels_per_level: float = 5,
+    threshold: Any = None,
+    cut_at: float | None = None,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -40,26 +70,43 @@ def felzenszwalb(
 
     Parameters
     ----------
-    image : (H, W) or (H, W, C) array
+    image : (H, W) or (H, W, C) array, or a volume
         A NumPy, CuPy or PyTorch array, a PIL image or a :class:`gpuseg.io.Image`. It is not modified.
     scale : float
         The paper's ``k``, with black to white as 255. Raise it for larger regions.
     sigma : float
         Standard deviation of the initial blur, in pixels, at most 1000. Use 0 to skip it.
+        Along each axis it is divided by that axis's ``spacing``, with the smallest as 1.
     min_size : int
         Regions with fewer pixels join the neighbour across their weakest edge.
     connectivity : int, optional
-        1 links pixels that share a side. The default adds the diagonals.
+        1 links pixels that share a side. The default adds the diagonals. In a volume, 1, 2 and 3 give 6, 18
+        and 26 neighbours.
     n_segments : int, optional
         Exactly this many regions, by merging the weakest boundaries of the result, as :func:`gpuseg.hierarchy`
         does. If it has too few, the method starts again finer, and ``min_size`` gives way.
-    channel_axis, mask, data_range, start_label, device
+    form : "grid", "channels" or "features"
+        - "grid" joins neighbouring pixels, by the distance between their colours.
+        - "channels" segments each channel alone and intersects the results, so that a change in any one channel
+          makes a boundary.
+        - "features" joins each point (position, colour) to its nearest neighbours. Regions need not be connected,
+          unless ``n_segments`` is given.
+    n_neighbors : int
+        For "features": how many points each is joined to. More reach across wider gaps.
+    pixels_per_level : float
+        For "features": how many pixels of distance count as much as one level of colour.
+    threshold : function or (N,) array, optional
+        Replaces the paper's ``scale / size``. A function is given an array of sizes, or failing that each size in
+        turn. An array holds the values for sizes 1 to N, and its last serves all larger ones. None may be negative.
+    cut_at : float, optional
+        Replaces the adaptive rule by its baseline: the minimum spanning tree without its edges heavier than this.
+    spacing, channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
     Returns
     -------
     labels : (H, W) array of int32
-        Connected regions, numbered from ``start_label`` in raster order of their first pixels.
+        Regions, numbered from ``start_label`` in raster order of their first pixels.
         The array is of the image's kind, on the image's device.
 
     References
@@ -72,83 +119,106 @@ def felzenszwalb(
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]], dtype=int32)
     """
-    picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes)
-    start_label, axes = whole_number("start_label", start_label), len(picture.shape)
-    if n_segments is None:
-        return picture.give_back(_segment(picture, axes, scale, sigma, min_size, connectivity, start_label))
-    scale, min_size = number("scale", scale), whole_number("min_size", min_size)
+    chosen = _check_form(form, connectivity, n_neighbors, pixels_per_level)
+    picture = open_picture(image, channel_axis, mask, data_range, device, chosen.kept_bytes, spacing)
+    start_label, backend = whole_number("start_label", start_label), picture.backend
+    criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(picture.shape), DEFAULT_SCALE)
+    with backend.active():
+        segment = _segmenter(picture, picture.spacing, sigma, chosen)
+        if n_segments is None:
+            return picture.give_back(segment(criterion, start_label))
 
     def finer(fineness: float) -> Array:
-        return _segment(picture, axes, scale * fineness, sigma, int(min_size * fineness), connectivity, 1)
+        labels = segment(criterion.finer(fineness), 1)
+        return connected_pieces(backend, labels, labels.ndim) if form == "features" else labels
 
     return picture.give_back(merge_down(picture, n_segments, finer, connectivity=connectivity, start_label=start_label))
 
 
 def felzenszwalb_stack(
-    stack: Stack, scale: float, sigma: float, min_size: int, connectivity: int | None, start_label: int
-) -> Array:
-    """Return each image's ``int32`` labels, on the stack's device, for the kernel launches of one image.
-
-    The images are one graph, with no edges and no blur from one to the next.
-    """
-    start_label = whole_number("start_label", start_label)
-    labels = _segment(stack, len(stack.shape) - 1, scale, sigma, min_size, connectivity, start_label=1)
-    with stack.backend.active():
-        return stack.number_apart(labels, start_label)
-
-
-def working_bytes(axes: int, channels: int) -> int:
-    """Return the memory that each pixel of a tile needs while the tile is merged."""
-    return 64 * (3**axes // 2) + 24 * channels
-
-
-def _kept_bytes(axes: int, channels: int) -> int:
-    return 16 * (3**axes // 2)
-
-
-def _segment(
-    picture: Picture | Stack,
-    axes: int,
+    stack: Stack,
     scale: float,
     sigma: float,
     min_size: int,
     connectivity: int | None,
     start_label: int,
+    *,
+    form: str,
+    n_neighbors: int,
+    pixels_per_level: float,
+    threshold: Any,
+    cut_at: float | None,
+    spacing: Sequence[float] | None = None,
 ) -> Array:
-    """Segment along the last ``axes`` axes of a picture's shape."""
-    backend, shape = picture.backend, picture.shape
+    """Return each image's ``int32`` labels, on the stack's device.
+
+    Grids of one spacing are one graph, with no edges and no blur from one image to the next, so that they take the
+    kernel launches of one image. Other stacks go image by image.
+    """
+    backend, shape = stack.backend, stack.shape[1:]
+    chosen = _check_form(form, connectivity, n_neighbors, pixels_per_level)
+    start_label = whole_number("start_label", start_label)
+    criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(shape), DEFAULT_SCALE)
+    given = None if spacing is None else relative_spacing(spacing, shape)
+    spacings = {given} if given else stack.spacings
     with backend.active():
-        job = grid_job(picture, axes, scale, sigma, min_size, connectivity)
-        tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(axes, picture.channels))
-        tiling = Tiling.even(shape, max(tile_pixels, job.least_tile))
-        return merge_in_tiles(backend, tiling, job.graph_of, job.rules, start_label)
-
-
-class GridJob(NamedTuple):
-    graph_of: BoxGraph
-    rules: tuple[Rule, Rule]
-    #: How far beyond a box ``graph_of`` reads.
-    margin: int
-    #: In smaller tiles than this many pixels, the margins would be most of the work.
-    least_tile: int
+        if form != "features" and len(spacings) == 1:
+            return stack.number_apart(_segmenter(stack, spacings.pop(), sigma, chosen)(criterion, 1), start_label)
+        segmenters = (_segmenter(picture, given or picture.spacing, sigma, chosen) for picture in stack.apart())
+        return backend.xp.stack([segment(criterion, start_label) for segment in segmenters])
 
 
 def grid_job(
-    picture: Picture | Stack, axes: int, scale: float, sigma: float, min_size: int, connectivity: int | None
+    picture: Picture,
+    axes: int,
+    scale: float,
+    sigma: float,
+    min_size: int,
+    connectivity: int | None,
+    *,
+    threshold: Any = None,
+    cut_at: float | None = None,
 ) -> GridJob:
     """Check the parameters, and return the graph that they describe. The picture is only read box by box."""
-    scale, sigma = number("scale", scale), number("sigma", sigma, most=LARGEST_SIGMA)
-    rules = by_evidence(scale), by_size(whole_number("min_size", min_size))
-    connectivity = axes if connectivity is None else whole_number("connectivity", connectivity, least=1, most=axes)
-    backend, shape = picture.backend, picture.shape
-    offsets = [(0,) * (len(shape) - axes) + offset for offset in forward_offsets(axes, connectivity)]
-    taps = backend.adopt(gaussian_taps(sigma))
-    smooth, radius = blur if picture.complete else blur_present, len(taps) - 1
+    criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(picture.shape[-axes:]), DEFAULT_SCALE)
+    smoothed = _smoothed(picture, picture.spacing[-axes:], sigma)
+    return describe_grid(smoothed, _check_connectivity(connectivity, axes), criterion)
 
-    def graph_of(box: Box) -> tuple[Edges, Forest]:
-        with_margin = box[:-axes] + grow(box, radius, shape)[-axes:]
-        planes = smooth(backend, picture.read(with_margin), taps, within(box, with_margin)[-axes:])
-        size = (~backend.xp.isnan(planes[0])).astype(np.int32).ravel()
-        return grid_edges(backend, planes, offsets), singletons(backend, size, limit=scale)
 
-    return GridJob(graph_of, rules, radius, (2 * radius) ** axes)
+def _segmenter(
+    picture: Picture | Stack, spacing: Sequence[float], sigma: float, form: Form
+) -> Callable[[Criterion, int], Array]:
+    """Return a function from a criterion and a first label to labels. It works along the axes that have a spacing."""
+    backend, smoothed = picture.backend, _smoothed(picture, spacing, sigma)
+    if form.name == "features":
+        planes = smoothed.whole()
+        graph = feature_graph(backend, planes, spacing, form.n_neighbors, form.pixels_per_level)
+        return lambda criterion, start_label: merge_features(backend, graph, criterion, start_label)
+    connectivity = _check_connectivity(form.connectivity, len(spacing))
+    merge = merge_by_channel if form.name == "channels" and picture.channels > 1 else merge_grid
+    return lambda criterion, start_label: merge(smoothed, connectivity, criterion, start_label)
+
+
+def _smoothed(picture: Picture | Stack, spacing: Sequence[float], sigma: Any) -> Smoothed:
+    sigma = number("sigma", sigma, most=LARGEST_SIGMA)
+    return Smoothed(picture, [sigma / step for step in spacing])
+
+
+def _check_connectivity(connectivity: Any, axes: int) -> int:
+    return axes if connectivity is None else whole_number("connectivity", connectivity, least=1, most=axes)
+
+
+def _check_form(name: Any, connectivity: Any, n_neighbors: Any, pixels_per_level: Any) -> Form:
+    """The options of another form are refused. Only the picture can tell which ``connectivity`` is in range."""
+    form = Form(
+        one_of("form", name, FORMS),
+        connectivity,
+        whole_number("n_neighbors", n_neighbors, least=1),
+        number("pixels_per_level", pixels_per_level, least=1e-6, most=1e6),
+    )
+    given = {"connectivity": connectivity, "n_neighbors": n_neighbors, "pixels_per_level": pixels_per_level}
+    for option in ("connectivity",) if name == "features" else ("n_neighbors", "pixels_per_level"):
+        if getattr(form, option) != Form._field_defaults[option]:
+            fix = "leave it out" if name == "features" else "add form='features'"
+            raise ValueError(f"{option}={given[option]!r} has no effect with form={name!r}; {fix}")
+    return form

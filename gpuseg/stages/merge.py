@@ -28,11 +28,16 @@ class Rule(NamedTuple):
 
     scale: float
     min_size: int
+    table: Array | None = None
 
 
-def by_evidence(scale: float) -> Rule:
-    """Felzenszwalb and Huttenlocher's rule: the edge is within the limit of both regions."""
-    return Rule(scale, 0)
+def by_evidence(scale: float, table: Array | None = None) -> Rule:
+    """Felzenszwalb and Huttenlocher's rule: the edge is within the limit of both regions.
+
+    A limit is the last merge's weight plus ``scale / size``. A ``float64`` table, with no negative entry, gives that
+    term instead for sizes 1, 2, ..., and its last entry serves all larger sizes.
+    """
+    return Rule(scale, 0, table)
 
 
 def by_size(min_size: int) -> Rule:
@@ -56,7 +61,9 @@ def merge(backend: Backend, edges: Edges, order: Array, rule: Rule, forest: Fore
     xp, nodes, span = backend.xp, len(forest.parent), backend.window_span(len(order))
     scratch = xp.zeros(_SCRATCH_HEAD + 5 * span + nodes, np.int32)
     fate = xp.empty(len(order), np.uint8)
-    backend.launch("merge_edges", len(order), *edges, order, *rule, nodes, *forest, span, scratch, fate)
+    table = xp.empty(0, np.float64) if rule.table is None else rule.table
+    terms = rule.scale, rule.min_size, table, len(table)
+    backend.launch("merge_edges", len(order), *edges, order, *terms, nodes, *forest, span, scratch, fate)
     return fate
 
 

@@ -22,7 +22,7 @@ class Stack:
         self.backend, self.shape, self.channels = backend, pixels.shape[1:], len(pixels)
         self.complete = all(picture.complete for picture in pictures)
         self._whole = pictures[0]._replace(backend=backend, pixels=pixels, mask=mask, complete=self.complete)
-        self._ranges = None
+        self._pictures, self._ranges = pictures, None
         if len({picture.data_range for picture in pictures}) > 1:
             low, high = np.array([picture.data_range for picture in pictures]).T
             ranges = np.stack([low, np.where(high == low, 1, high - low)])
@@ -32,6 +32,19 @@ class Stack:
     def _per_image(self) -> tuple[int, ...]:
         """The shape in which one number for each image spreads over its pixels."""
         return (self.shape[0],) + (1,) * (len(self.shape) - 1)
+
+    @property
+    def spacings(self) -> set[tuple[float, ...]]:
+        """The distinct spacings of the images."""
+        return {picture.spacing for picture in self._pictures}
+
+    def apart(self) -> list[Picture]:
+        """Return each image alone, on the stack's device."""
+        pixels, masks = self._whole.pixels, self._whole.mask
+        return [
+            picture._replace(backend=self.backend, pixels=pixels[:, row], mask=None if masks is None else masks[row])
+            for row, picture in enumerate(self._pictures)
+        ]
 
     def read(self, box: Box) -> Array:
         """Return what :meth:`Picture.read` gives for each image."""

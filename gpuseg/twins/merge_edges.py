@@ -22,6 +22,8 @@ def merge_edges(
     order: np.ndarray,
     scale: float,
     min_size: int,
+    table: np.ndarray,
+    entries: int,
     nodes: int,
     parent: np.ndarray,
     size: np.ndarray,
@@ -84,8 +86,8 @@ def merge_edges(
                 kept, gone = (a, b) if keeps_a else (b, a)
                 parent[gone] = kept
                 if not min_size:
-                    size[kept] = size_a + size_b
-                    limit[kept] = weight + scale / (size_a + size_b)
+                    size[kept] = total = size_a + size_b
+                    limit[kept] = weight + (table[at(min(total, entries) - 1)] if entries else scale / total)
                 elif live_a & live_b:
                     size[kept] = size_a + size_b
 
