@@ -65,7 +65,7 @@ def test_holes_leave_a_flat_sketch_flat(device, schedule, cells):
 
 @pytest.mark.parametrize(("shape", "expected"), [((1600, 2560), (316, 506)), ((2, 10**7), (1, 160_000))])
 def test_sketches_have_one_size(shape, expected):
-    assert sketch._sketch_shape(shape, sketch.CELLS) == expected
+    assert sketch._sketch_shape(shape, sketch.CELLS, (1.0,) * len(shape)) == expected
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])

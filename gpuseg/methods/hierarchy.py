@@ -1,6 +1,6 @@
 """A tree of regions, built once and cut at any scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,7 @@ def hierarchy(
     *,
     regions: Any = None,
     boundaries: Any = None,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -127,14 +128,14 @@ def hierarchy(
 
     Parameters
     ----------
-    image : (H, W) or (H, W, C) array
+    image : (H, W) or (H, W, C) array, or a volume
         A NumPy, CuPy or PyTorch array, a PIL image or a :class:`gpuseg.io.Image`. It is not modified.
     regions : (H, W) array of int, optional
         The regions to start from, such as superpixels. Each connected piece of each value, 0 too, is a leaf.
         The default is a fine Felzenszwalb segmentation, of about a thousand regions in a photograph.
     boundaries : (H, W) array, optional
         Boundary strengths on any scale from 0 up, as from an edge detector. They replace the local contrast.
-    channel_axis, mask, data_range, start_label, device
+    spacing, channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
 
     Returns
@@ -154,14 +155,14 @@ def hierarchy(
            [1, 1, 1, 1, 2, 2]], dtype=int32)
     """
     start_label = whole_number("start_label", start_label)
-    picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes)
+    picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes, spacing)
     backend = picture.backend
     with backend.active():
         boundaries = None if boundaries is None else _boundary_map(picture, boundaries)
         sketch = sketch_of(picture)
         leaves = fine_regions(picture, sketch, 1, boundaries) if regions is None else given_regions(picture, regions)
         cues = find_cues(backend, sketch.planes)
-        graph, borders = region_graph(backend, leaves, cues, len(picture.shape), boundaries)
+        graph, borders = region_graph(backend, leaves, cues, len(picture.shape), boundaries, picture.spacing)
     graph = graph._replace(strength=graph.strength + SPECTRAL_WEIGHT * np.sqrt(spectral_strength(graph)))
     return Hierarchy(picture, leaves, borders, merge_regions(graph), start_label)
 

@@ -1,6 +1,7 @@
 """Shi and Malik's normalized cuts of an image, on a graph of its regions or of its pixels."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ def normalized_cut(
     affinity: str = "contour",
     sigma_color: float | None = None,
     sigma_space: float = 4,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -58,7 +60,7 @@ def normalized_cut(
 
     Parameters
     ----------
-    image : (H, W) or (H, W, C) array
+    image : (H, W) or (H, W, C) array, or a volume
         A NumPy, CuPy or PyTorch array, a PIL image or a :class:`gpuseg.io.Image`. It is not modified.
     n_segments : int, optional
         Exactly this many regions, or one for each piece that a mask leaves, if those are more.
@@ -69,7 +71,7 @@ def normalized_cut(
         Your own superpixels, for ``nodes="regions"``. Each connected piece of each value, 0 too, is a node.
     radius, affinity, sigma_color, sigma_space
         For ``nodes="pixels"``; see :func:`gpuseg.graph.pixel_affinity`.
-    channel_axis, mask, data_range, start_label, device
+    spacing, channel_axis, mask, data_range, start_label, device
         Options common to all methods; see :mod:`gpuseg`.
     **cutting
         ``method``, ``criterion``, ``split``, ``max_ncut`` and the other options of
@@ -94,7 +96,7 @@ def normalized_cut(
     """
     start_label = whole_number("start_label", start_label)
     linking = _linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
-    picture = open_picture(image, channel_axis, mask, data_range, device, _KEPT_BYTES[nodes])
+    picture = open_picture(image, channel_axis, mask, data_range, device, _KEPT_BYTES[nodes], spacing)
     with picture.backend.active():
         n_segments = None if n_segments is None else check_n_segments(picture, n_segments)
         options = spectral.cut_options(n_segments, **{"max_ncut": MAX_NCUT[nodes], **cutting})
@@ -123,6 +125,7 @@ def image_eigenvectors(
     sigma_space: float = 4,
     criterion: str = "normalized_cut",
     tol: float = 0.01,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -132,7 +135,7 @@ def image_eigenvectors(
 
     Parameters
     ----------
-    image, nodes, regions, radius, affinity, sigma_color, sigma_space, channel_axis, mask, data_range, device
+    image, nodes, regions, radius, affinity, sigma_color, sigma_space, spacing, channel_axis, mask, data_range, device
         As for :func:`normalized_cut`.
     k : int
         How many, best first, with the trivial one included.
@@ -148,7 +151,7 @@ def image_eigenvectors(
     k, options = whole_number("k", k, least=1), spectral.cut_options(None, criterion=criterion, tol=tol)
     linking = _linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
     picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda *sizes: _KEPT_BYTES[nodes](*sizes) + 4 * k
+        image, channel_axis, mask, data_range, device, lambda *sizes: _KEPT_BYTES[nodes](*sizes) + 4 * k, spacing
     )
     backend, xp = picture.backend, picture.backend.xp
     with backend.active():
@@ -189,7 +192,7 @@ def _region_nodes(picture: Picture, regions: Any, n_segments: int | None) -> Nod
     )
     if not found:
         return None
-    graph, _ = region_graph(backend, labels, find_cues(backend, sketch.planes), axes)
+    graph, _ = region_graph(backend, labels, find_cues(backend, sketch.planes), axes, spacing=picture.spacing)
     if given is None and found > (few := max(NODES, NODES_PER_SEGMENT * wanted)):
         graph, groups = coarsened(graph, few)
         labels = paint_groups(backend, labels, groups, 1)

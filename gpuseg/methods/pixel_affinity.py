@@ -1,5 +1,6 @@
 """An image's pixels as an affinity graph."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ def pixel_affinity(
     affinity: str = "contour",
     sigma_color: float | None = None,
     sigma_space: float = 4,
+    spacing: Sequence[float] | None = None,
     channel_axis: int | str | None = "auto",
     mask: Any = None,
     data_range: DataRange = None,
@@ -26,10 +28,12 @@ def pixel_affinity(
 
     Parameters
     ----------
-    image : (H, W) or (H, W, C) array
+    image : (H, W) or (H, W, C) array, or a volume
         A NumPy, CuPy or PyTorch array, a PIL image or a :class:`gpuseg.io.Image`. It is not modified.
     radius : float
-        Pixels at most this far apart are linked: 1 gives four neighbours, 1.5 eight, and 5 eighty.
+        Pixels at most this far apart are linked: 1 gives four neighbours, 1.5 eight, and 5 eighty. Distances
+        count in the smallest ``spacing``. Pixels that share a side are linked even beyond the radius, as if at the
+        radius but weaker in proportion to their distance.
     affinity : "contour" or "gaussian"
         "contour" falls with the step in colour and with the strongest local contrast on the line between the two
         pixels, each relative to its mean in the image. "gaussian" is Shi and Malik's
@@ -38,7 +42,7 @@ def pixel_affinity(
         For "gaussian", with black to white as 255. The default is 25.
     sigma_space : float
         Either affinity is multiplied by ``exp(-(distance in pixels / sigma_space) ** 2)``.
-    channel_axis, mask, data_range, device
+    spacing, channel_axis, mask, data_range, device
         Options common to all methods; see :mod:`gpuseg`.
 
     Returns
@@ -60,7 +64,7 @@ def pixel_affinity(
     """
     options = pixel_options(radius, affinity, sigma_color, sigma_space)
     picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda axes, channels: 72 * axes + 24 * channels
+        image, channel_axis, mask, data_range, device, lambda axes, channels: 72 * axes + 24 * channels, spacing
     )
     with picture.backend.active():
         matrix, sample = pixel_graph(picture, options), picture.backend.xp.zeros(1, np.int32)

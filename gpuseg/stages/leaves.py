@@ -9,16 +9,19 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.inputs import Picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.stages.criterion import Criterion
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
+from gpuseg.stages.grid_merge import merge_volume
 from gpuseg.stages.merge import Edges, by_evidence, by_size
 from gpuseg.stages.resampling import enlarge, nearest, soften
-from gpuseg.stages.sketch import Sketch, read_narrow, strips
+from gpuseg.stages.sketch import Sketch, read_narrow, sketch_of, strips
 from gpuseg.stages.tiled_merge import merge_in_tiles
 from gpuseg.tiles import Box, Tiling, box_shape
 
 # Felzenszwalb's parameters, on a sketch.
 SCALE, SIGMA, MIN_SIZE = 60.0, 0.4, 20
+VOXEL_SIGMA = 0.55  # a large volume is segmented whole, without the averaging of a sketch
 ROOM = 200  # a small picture gets a smaller MIN_SIZE, so that it has room for this many regions
 DRAWING_REPEATS = 0.8  # a picture is a drawing if this share of its cells equal the next
 STIFFNESS = 300.0  # the squared colour distance that counts as much as lying one cell away
@@ -28,6 +31,7 @@ SPECK = 4  # cells; smaller pieces that snapping leaves join a neighbour
 def fine_regions(picture: Picture, sketch: Sketch, fineness: float = 1, boundaries: Array | None = None) -> Array:
     """Return Felzenszwalb's regions of a sketch, joined by sides, and with borders that follow the picture's pixels.
 
+    A volume's regions are found on its own voxels, and are as large as a sketch's would be.
     A smaller ``fineness`` makes smaller regions. ``boundaries`` is a map from 0 to 1 that they should also follow.
     """
     backend, xp, cells = picture.backend, picture.backend.xp, sketch.planes.shape[1:]
@@ -38,7 +42,9 @@ def fine_regions(picture: Picture, sketch: Sketch, fineness: float = 1, boundari
             backend, lambda box: _only(backend, planes, sketch.present, box), cells, fineness, min_size
         )
         return connected_pieces(backend, _snap(picture, sketch, coarse), 1, int(min(SPECK, min_size) * ratio))
-    if ratio > 1:
+    if ratio > 1 and len(cells) == 3:  # enlarged, the cells along a surface would become regions of their own
+        planes = _denoised(backend, sketch_of(picture, math.inf).planes, VOXEL_SIGMA)
+    elif ratio > 1:
         planes = enlarge(backend, planes, picture.shape)
     present = None if picture.complete else present_pixels(picture)
     ridges = None
@@ -87,11 +93,11 @@ def subdivided(backend: Backend, labels: Array, side: int, connectivity: int) ->
     return connected_pieces(backend, (labels * np.int64(2**labels.ndim) + shade) * (labels != 0), connectivity)
 
 
-def _denoised(backend: Backend, planes: Array) -> Array:
+def _denoised(backend: Backend, planes: Array, sigma: float = SIGMA) -> Array:
     """Blur a photograph. A drawing has no noise, and a blur would only leave thin regions along its edges."""
     repeats = (planes[..., 1:] == planes[..., :-1]).all(axis=0)
     is_drawing = int(backend.xp.count_nonzero(repeats)) >= DRAWING_REPEATS * repeats.size  # host sync: one count
-    return planes if is_drawing else soften(backend, planes, SIGMA)
+    return planes if is_drawing else soften(backend, planes, sigma)
 
 
 def _only(backend: Backend, planes: Array, present: Array | None, box: Box) -> Array:
@@ -122,6 +128,9 @@ def _merge_grid(
 ) -> Array:
     """Run Felzenszwalb's merge on the planes that ``read`` gives. An edge also weighs the ``ridges`` at its ends."""
     xp, offsets = backend.xp, forward_offsets(len(shape), connectivity)
+    if len(shape) == 3 and ridges is None:
+        planes = xp.ascontiguousarray(read(tuple(slice(0, length) for length in shape)))
+        return merge_volume(backend, planes, offsets, Criterion(scale, min_size), 1)
 
     def graph_of(box: Box) -> tuple[Edges, Forest]:
         planes = xp.ascontiguousarray(read(box))

@@ -38,7 +38,8 @@ def merge_down(
         groups = np.arange(found, dtype=np.int32)
         if found > n_segments:
             cues = find_cues(backend, sketch_of(picture, sketch_cells(n_segments)).planes)
-            groups = merge_regions(region_graph(backend, labels, cues, connectivity)[0], n_segments).groups()
+            graph, _ = region_graph(backend, labels, cues, connectivity, spacing=picture.spacing)
+            groups = merge_regions(graph, n_segments).groups()
         return paint_groups(backend, labels, groups, start_label)
 
 

@@ -54,7 +54,10 @@ def pixel_graph(picture: Picture, options: PixelOptions) -> Any:
     def fill(index: int) -> None:
         offset = offsets[index]
         here, there = _shifted(shape, offset, (0,) * len(shape)), _shifted(shape, offset, offset)
-        nearness = math.exp(-(min(math.hypot(*offset) / options.sigma_space, 100) ** 2))
+        distance = math.hypot(*np.multiply(offset, picture.spacing))
+        # Beyond the radius, a link across thick slices weakens only as their faces shrink, so that they stay joined.
+        within = min(distance, options.radius)
+        nearness = math.exp(-(min(within / options.sigma_space, 100) ** 2)) * (within / distance)
         links = xp.where(present[here] & present[there], weigh(offset, here, there), 0).astype(np.float64) * nearness
         weights[len(offsets) + index][here] = weights[len(offsets) - 1 - index][there] = links
 
@@ -71,13 +74,16 @@ def pixel_graph(picture: Picture, options: PixelOptions) -> Any:
 
 
 def _offsets(picture: Picture, radius: float) -> list[Offset]:
-    """Return the steps to later pixels within the radius, in raster order, unless their links would not fit."""
-    shape, pixels = picture.shape, math.prod(picture.shape)
-    reach = [int(min(radius, length - 1)) for length in shape]
+    """Return the steps to later pixels within the radius or across a side, in raster order, if their links fit."""
+    shape, pixels, spacing = picture.shape, math.prod(picture.shape), picture.spacing
+    radius *= 1 + 1e-12  # a spacing is a ratio, and may have been rounded up
+    reach = [int(min(radius / apart, length - 1)) for length, apart in zip(shape, spacing, strict=True)]
     spare = np.array(radius * radius)  # for each line along the last axis, what is left of the squared radius
-    for side in reach[:-1]:
-        spare = spare[..., None] - np.arange(-side, side + 1) ** 2
-    links = pixels * int((2 * np.minimum(np.sqrt(spare[spare >= 0]), reach[-1]).astype(np.int64) + 1).sum() - 1)
+    for side, apart in zip(reach[:-1], spacing, strict=False):
+        spare = spare[..., None] - (np.arange(-side, side + 1) * apart) ** 2
+    lines = 2 * np.minimum(np.sqrt(spare[spare >= 0]) / spacing[-1], reach[-1]).astype(np.int64) + 1
+    beyond = [axis for axis, length in enumerate(shape) if not reach[axis] and length > 1]
+    links = pixels * (int(lines.sum()) - 1 + 2 * len(beyond))
     if links > MOST_LINKS or links * BYTES_PER_LINK > picture.backend.free_memory():
         raise MemoryError(
             f"radius={radius:g} gives an image of shape {shape} {links:,} links, which need "
@@ -85,7 +91,8 @@ def _offsets(picture: Picture, radius: float) -> list[Offset]:
             "use a smaller radius for a sparser graph, or gpuseg.graph.nystrom"
         )
     steps = itertools.product(*(range(-side, side + 1) for side in reach))
-    return [step for step in steps if step > (0,) * len(shape) and sum(part**2 for part in step) <= radius * radius]
+    near = [step for step in steps if step > (0,) * len(shape) and math.hypot(*np.multiply(step, spacing)) <= radius]
+    return sorted(near + [tuple(int(axis == across) for axis in range(len(shape))) for across in beyond])
 
 
 def _shifted(shape: Sequence[int], offset: Offset, shift: Sequence[int]) -> Box:

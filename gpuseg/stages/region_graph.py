@@ -1,6 +1,7 @@
 """What is known of labelled regions and their borders. The device sums it up, and the small result is on the host."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class RegionGraph(NamedTuple):
 
     #: ``(edges, 2) int32``, the lesser node first.
     ends: np.ndarray
-    #: ``float64``: how many pairs of pixels face each other across each border.
+    #: ``float64``: how many pairs of pixels face each other across each border, each counted by its face's area.
     length: np.ndarray
     #: ``float64``: the mean evidence for a boundary along each border. It is about 1 on an ordinary one.
     strength: np.ndarray
@@ -75,7 +76,12 @@ class Borders(NamedTuple):
 
 
 def region_graph(
-    backend: Backend, labels: Array, cues: Cues, connectivity: int, boundaries: Array | None = None
+    backend: Backend,
+    labels: Array,
+    cues: Cues,
+    connectivity: int,
+    boundaries: Array | None = None,
+    spacing: Sequence[float] = (1.0,),
 ) -> tuple[RegionGraph, Borders]:
     """Describe ``int32`` regions, labelled from 1 with none absent. A map of ``boundaries`` replaces the cues' own.
 
@@ -94,7 +100,11 @@ def region_graph(
         values = _cues_across(backend, cues, cells, found.regions[:, 0] < found.regions[:, 1])
     else:
         values = xp.maximum(boundaries.take(found.pixels[:, 0]), boundaries.take(found.pixels[:, 1]))[None] * UNIT
-    sums = CPU.adopt(region_sums(backend, edge, len(ends), xp.rint(values * UNIT).astype(np.int32)))  # host sync
+    values = xp.rint(values * UNIT).astype(np.int32)
+    if max(spacing) == 1:
+        sums = CPU.adopt(region_sums(backend, edge, len(ends), values))  # host sync
+    else:
+        sums = _sums_by_area(backend, Borders(found.pixels, edge), len(ends), values, labels.shape, spacing)
     length, size = sums[:, -1].astype(np.float64), size[1:].astype(np.float64)
     means = sums[:, :-1] / (UNIT * length[:, None])
 
@@ -113,6 +123,19 @@ def linked_groups(nodes: int, ends: np.ndarray) -> np.ndarray:
 
     links: Any = coo_array((np.ones(len(ends), bool), (ends[:, 0], ends[:, 1])), shape=(nodes, nodes))
     return connected_components(links, directed=False)[1].astype(np.int32)
+
+
+def _sums_by_area(
+    backend: Backend, borders: Borders, edges: int, values: Array, shape: tuple[int, ...], spacing: Sequence[float]
+) -> np.ndarray:
+    """Like :func:`region_sums`, with each crossing weighted by its face's area, where a pixel's volume is 1."""
+    step, axes = borders.pixels[:, 1] - borders.pixels[:, 0], len(shape)
+    group = borders.edge * np.int32(axes)
+    for axis in range(1, axes):
+        group += (step < math.prod(shape[axis:])).astype(np.int32)
+    sums = CPU.adopt(region_sums(backend, group, edges * axes, values))  # host sync
+    areas = math.prod(spacing) ** (1 / axes) / np.array(spacing)
+    return (sums.reshape(edges, axes, len(values) + 1) * areas[:, None]).sum(axis=1)
 
 
 def _with_bridges(

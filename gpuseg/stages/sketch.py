@@ -27,7 +27,7 @@ class Sketch(NamedTuple):
 def sketch_of(picture: Picture, cells: float = CELLS) -> Sketch:
     """Average a picture's pixels over about this many cells, unless it has no more pixels than that."""
     backend, xp = picture.backend, picture.backend.xp
-    shape = _sketch_shape(picture.shape, cells)
+    shape = _sketch_shape(picture.shape, cells, picture.spacing)
     rows = by_area(picture.shape[0], shape[0])
 
     def shrink_strip(side: slice) -> tuple[Array, Array | None]:
@@ -66,13 +66,18 @@ def strips(backend: Backend, shape: tuple[int, ...], pixels: int | None = None) 
     return Tiling([[part * shape[0] // parts for part in range(parts + 1)], *((0, side) for side in shape[1:])]).boxes
 
 
-def _sketch_shape(shape: tuple[int, ...], cells: float) -> tuple[int, ...]:
+def _sketch_shape(shape: tuple[int, ...], cells: float, spacing: tuple[float, ...]) -> tuple[int, ...]:
+    """Return a grid of cells that are cubes, as far as no cell is thinner than a pixel or longer than the picture."""
     if math.prod(shape) <= SLACK * cells:
         return shape
-    lengths = sorted(shape)
-    while (factor := (math.prod(lengths) / cells) ** (1 / len(lengths))) > lengths[0]:
-        del lengths[0]  # this axis shrinks to one cell, and the others share the rest
-    return tuple(max(round(length / factor), 1) for length in shape)
+
+    def counts(side: float) -> list[float]:
+        return [min(max(length * step / side, 1), length) for length, step in zip(shape, spacing, strict=True)]
+
+    least, most = 1.0, max(shape) * max(spacing)
+    while least < (side := (least + most) / 2) < most:
+        least, most = (side, most) if math.prod(counts(side)) > cells else (least, side)
+    return tuple(map(round, counts(side)))
 
 
 def _fill(backend: Backend, planes: Array, found: Array) -> Array:
