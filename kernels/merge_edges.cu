@@ -291,7 +291,8 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
         grid_barrier(scratch.arrivals);
         filter(window, rule, forest, scratch);
         grid_barrier(scratch.arrivals);
-        if (!min_size && window.weight(0) == window.weight(window.length - 1)) merge_ties(window, rule, forest, scratch);
+        const bool is_flat = !min_size && window.weight(0) == window.weight(window.length - 1);
+        if (is_flat) merge_ties(window, rule, forest, scratch);
         else merge_clusters(window, rule, forest, scratch);
         start += window.length;
     }
