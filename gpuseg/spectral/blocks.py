@@ -9,16 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array, Backend
+from gpuseg.backend.room import check_room as check_room
 
 LANES = 4
-UNCHECKED_BYTES = 1 << 26  # a job this small is not worth asking the system about
-
-
-def check_room(backend: Backend, need: int, job: str, way_out: str) -> None:
-    if need > UNCHECKED_BYTES and need > (free := backend.free_memory()):
-        raise MemoryError(
-            f"{job} needs up to {need / 2**30:.1f} GiB, and {backend.name} has {free / 2**30:.1f} GiB free; {way_out}"
-        )
 
 
 def block_width(vectors: int) -> int:

@@ -53,21 +53,26 @@ def _cut_pieces(graph: Graph, pieces: Pieces, n_segments: int | None, options: C
     members = [order[start:stop] for start, stop in zip([0, *stops], stops, strict=False) if stop - start > 1]
     parts = [graph.subgraph(nodes) for nodes in members]
     shares: list[Any] = [None] * len(parts)
+    known: list[Array] = [None] * len(parts)
     if n_segments:
         spare, sign = n_segments - pieces.number, -1 if options.criterion == "average_association" else 1
-        spectra = [solve(part, min(spare + 1, len(part)), options.criterion, options.tol)[0][1:] for part in parts]
+        pairs = [solve(part, min(spare + 1, len(part)), options.criterion, options.tol) for part in parts]
+        spectra, known = [values[1:] for values, _ in pairs], [vectors for _, vectors in pairs]
         owners = np.repeat(np.arange(len(parts)), [len(values) for values in spectra])
         best = np.argsort(sign * np.concatenate(spectra), kind="stable")[:spare]
         shares = (1 + np.bincount(owners[best], minlength=len(parts))).tolist()
     labels, used = pieces.of_node.copy(), pieces.number
-    for nodes, part, share in zip(members, parts, shares, strict=True):
-        inner = _cut_connected(part, share, options, weights.take(nodes))
+    for nodes, part, share, vectors in zip(members, parts, shares, known, strict=True):
+        inner = _cut_connected(part, share, options, weights.take(nodes), vectors)
         labels[nodes] = xp.where(inner > 0, inner + (used - 1), labels.take(nodes))
         used += int(inner.max())  # host sync: one count
     return labels
 
 
-def _cut_connected(graph: Graph, n_segments: int | None, options: CutOptions, weights: Array) -> Array:
+def _cut_connected(
+    graph: Graph, n_segments: int | None, options: CutOptions, weights: Array, vectors: Array | None = None
+) -> Array:
+    """``vectors`` are the graph's best eigenvectors, if some are at hand."""
     backend, xp, nodes = graph.backend, graph.backend.xp, len(graph)
     if n_segments == 1 or nodes == 1:
         return xp.zeros(nodes, np.int32)
@@ -77,7 +82,9 @@ def _cut_connected(graph: Graph, n_segments: int | None, options: CutOptions, we
         labels, found = _label(graph, BY_SPLITTING[options.method](graph, n_segments, options, weights))
     else:
         k = min(options.n_vectors or n_segments or two_way.OPEN_ENDED_VECTORS, nodes)
-        rows = embedding.unit_rows(backend, solve(graph, k, options.criterion, options.tol)[1])
+        if vectors is None or vectors.shape[1] < k:
+            vectors = solve(graph, k, options.criterion, options.tol)[1]
+        rows = embedding.unit_rows(backend, vectors[:, :k])
         if n_segments and options.method in BY_CLUSTERING:
             clusters = BY_CLUSTERING[options.method](backend, rows, n_segments, weights)
             labels, found = blocks.in_order_of_appearance(backend, clusters, n_segments)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
 from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.spectral import blocks
 
@@ -36,7 +37,7 @@ def open_affinity(affinity: Any, device: Any) -> Affinity:
         job = f"an affinity of shape {shape} with {count:,} entries"
         if count + shape[0] > MOST_ENTRIES:
             raise MemoryError(f"{job} is past the limit of {MOST_ENTRIES:,}; {SPARSER}")
-        blocks.check_room(backend, count * BYTES_PER_ENTRY, job, SPARSER)
+        check_room(backend, count * BYTES_PER_ENTRY, job, SPARSER)
         values = backend.adopt(given.array).astype(np.float64)
         if entries:
             pattern = (backend.adopt(part.array).astype(np.int32) for part in entries[1:])

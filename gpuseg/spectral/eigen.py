@@ -7,6 +7,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
 from gpuseg.spectral import blocks, multilevel
 from gpuseg.spectral.graphs import Graph, Pieces, as_graph
 from gpuseg.spectral.problem import Problem, dense_pairs
@@ -30,9 +31,7 @@ def solve(graph: Graph, k: int, criterion: str, tol: float, pieces: Pieces | Non
     backend, xp, nodes, mass = graph.backend, graph.backend.xp, len(graph), graph.mass(criterion)
     is_small = nodes <= multilevel.dense_nodes(k)
     need = 48 * nodes * nodes if is_small else nodes * (64 * multilevel.widest_block(k) + 400)
-    blocks.check_room(
-        backend, need, f"finding {k} eigenvectors of {nodes:,} nodes", "ask for fewer, or use fewer nodes"
-    )
+    check_room(backend, need, f"finding {k} eigenvectors of {nodes:,} nodes", "ask for fewer, or use fewer nodes")
     if criterion == "average_association":
         ceiling = float((graph.degree / mass).max())  # host sync: one number
         problem = Problem(graph, mass, xp.maximum(ceiling * mass - graph.degree, 0), xp.empty((nodes, 0)), k, ceiling)

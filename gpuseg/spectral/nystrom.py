@@ -11,7 +11,11 @@ from gpuseg.spectral.eigen import fix_signs
 RANK_CUTOFF = 1e-10  # of A's largest eigenvalue
 
 
-def _squared_distances(backend: Backend, points: Array, others: Array) -> Array:
+class TooFewDirections(ValueError):
+    """The sample's affinities have a lower rank than the number of vectors wanted."""
+
+
+def squared_distances(backend: Backend, points: Array, others: Array) -> Array:
     squared = points @ (-2 * others.T)
     squared += (points * points).sum(axis=1)[:, None]
     squared += (others * others).sum(axis=1)
@@ -25,18 +29,18 @@ def approximate_pairs(
     xp, nodes = backend.xp, len(points)
     points = points - points.mean(axis=0)  # far from the origin, squared distances would cancel
     landmarks, work = points.take(sample, axis=0), 2 * (len(sample) + points.shape[1])
-    within = _squared_distances(backend, landmarks, landmarks)
+    within = squared_distances(backend, landmarks, landmarks)
     if sigma is None:
         apart = within[within > 1e-12 * (landmarks * landmarks).sum(axis=1).max()]  # host sync: one count
         sigma = float(xp.median(apart)) ** 0.5 / 2 if len(apart) else 1.0
 
     def links(band: slice) -> Array:
-        return xp.exp(_squared_distances(backend, points[band], landmarks) / (-2 * sigma) / sigma)
+        return xp.exp(squared_distances(backend, points[band], landmarks) / (-2 * sigma) / sigma)
 
     strengths, axes = xp.linalg.eigh(xp.exp(within / (-2 * sigma) / sigma))
     rank = int(xp.count_nonzero(strengths > RANK_CUTOFF * strengths[-1]))  # host sync: one count
     if rank < k:
-        raise ValueError(
+        raise TooFewDirections(
             f"k={k} is more than the {rank} independent directions of the sample's affinities; "
             f"lower k, lower sigma from {sigma:.3g}, or raise n_samples"
         )

@@ -1,0 +1,12 @@
+"""Refuses a job that cannot fit in a device's memory, before it starts."""
+
+from gpuseg.backend.base import Backend
+
+UNCHECKED_BYTES = 1 << 26  # a job this small is not worth asking the system about
+
+
+def check_room(backend: Backend, need: int, job: str, way_out: str) -> None:
+    if need > UNCHECKED_BYTES and need > (free := backend.free_memory()):
+        raise MemoryError(
+            f"{job} needs up to {need / 2**30:.1f} GiB, and {backend.name} has {free / 2**30:.1f} GiB free; {way_out}"
+        )

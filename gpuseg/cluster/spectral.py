@@ -1,0 +1,176 @@
+"""Spectral clustering: a normalized cut of a graph of points."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_non_negative, validate_data
+
+from gpuseg import spectral
+from gpuseg.backend import Array
+from gpuseg.backend.blas import serial_blas
+from gpuseg.backend.room import check_room
+from gpuseg.checks import number, one_of, whole_number
+from gpuseg.cluster import affinities
+from gpuseg.cluster.door import Points, open_points
+from gpuseg.spectral import CutOptions, blocks, door, embedding, nystrom
+from gpuseg.spectral.cuts import BY_CLUSTERING
+from gpuseg.spectral.dense import graph_of_matrix
+from gpuseg.stages.neighbours import nearest_neighbours
+from gpuseg.stages.point_grid import cell_order
+
+AFFINITIES = ("rbf", "nearest_neighbors", "precomputed")
+MOST_DENSE = 16_384  # points; their matrix takes 2 GiB
+BYTES_PER_PAIR = 24  # the matrix, and the sparse form or the pieces that the solver makes of it
+LANDMARKS = 1000
+
+
+class SpectralClustering(ClusterMixin, BaseEstimator):
+    """Cluster points by the best eigenvectors of their affinities, which suits clusters of any shape.
+
+    Parameters
+    ----------
+    n_clusters : int
+    n_components : int, optional
+        The number of eigenvectors. The default is ``n_clusters``.
+    random_state : int or RandomState, optional
+        Chooses the landmarks, and nothing else is random. The default is the same choice each time.
+    gamma : float
+        The ``"rbf"`` affinity is ``exp(-gamma * distance**2)``. Raise it to link only nearer points.
+    affinity : str
+        ``"rbf"``; ``"nearest_neighbors"``, which is best for many points; or ``"precomputed"``, for which ``X`` is a
+        symmetric matrix of similarities, dense or sparse.
+    n_neighbors : int
+        The links from each point for ``"nearest_neighbors"``, counting itself.
+    eigen_tol : float or "auto"
+        The relative error allowed in the eigenvalues. ``"auto"`` is 0.01.
+    assign_labels : str
+        ``"kmeans"``, or Yu and Shi's ``"discretize"``.
+    n_landmarks : int, optional
+        Approximate ``"rbf"`` from the links to this many points, by Nyström's method. The default is the full matrix
+        for up to 16,384 points, if it fits in memory, and otherwise 1,000 landmarks.
+    device : str
+        ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+
+    Attributes
+    ----------
+    labels_ : (n_samples,) array of int32
+        From 0, in order of each cluster's first point.
+    affinity_matrix_ : (n_samples, n_samples) array, CSR array or None
+        None if landmarks were used.
+
+    References
+    ----------
+    J. Shi and J. Malik, "Normalized Cuts and Image Segmentation", PAMI 22(8), 2000.
+
+    Examples
+    --------
+    >>> SpectralClustering(2).fit_predict([[0], [1], [2], [5], [6]])
+    array([0, 0, 0, 1, 1], dtype=int32)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_components: int | None = None,
+        random_state: Any = None,
+        gamma: float = 1.0,
+        affinity: str = "rbf",
+        n_neighbors: int = 10,
+        eigen_tol: float | str = "auto",
+        assign_labels: str = "kmeans",
+        n_landmarks: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters, self.n_components, self.random_state = n_clusters, n_components, random_state
+        self.gamma, self.affinity, self.n_neighbors, self.eigen_tol = gamma, affinity, n_neighbors, eigen_tol
+        self.assign_labels, self.n_landmarks, self.device = assign_labels, n_landmarks, device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.sparse = inputs.positive_only = self.affinity == "precomputed"
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``. ``y`` is ignored."""
+        options = CutOptions(
+            method=one_of("assign_labels", self.assign_labels, ("kmeans", "discretize")),
+            n_vectors=None if self.n_components is None else whole_number("n_components", self.n_components, least=1),
+            tol=0.01 if self.eigen_tol == "auto" else number("eigen_tol", self.eigen_tol, least=1e-10, most=0.5),
+        )
+        if one_of("affinity", self.affinity, AFFINITIES) == "precomputed":
+            self.labels_, self.affinity_matrix_ = self._from_matrix(X, options), X
+            return self
+        with open_points(self, X) as points, serial_blas():
+            cut = self._from_rbf if self.affinity == "rbf" else self._from_neighbours
+            labels, self.affinity_matrix_ = cut(points, self._clusters(len(points.rows)), options)
+            self.labels_ = points.give_back(labels)
+        return self
+
+    def _clusters(self, count: int) -> int:
+        clusters = whole_number("n_clusters", self.n_clusters, least=1)
+        if clusters > count:
+            raise ValueError(f"n_clusters={clusters} is more than n_samples={count}; ask for fewer")
+        return clusters
+
+    def _from_matrix(self, X: Any, options: CutOptions) -> Any:
+        is_foreign = not isinstance(X, np.ndarray) and (hasattr(X, "__dlpack_device__") or "cupy" in type(X).__module__)
+        if not is_foreign:
+            X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
+            check_non_negative(X, 'SpectralClustering with affinity="precomputed"')
+        backend, matrix, give_back = door.open_affinity(X, self.device)
+        if is_foreign:
+            validate_data(self, X, skip_check_array=True)
+        with backend.active():
+            clusters = self._clusters(matrix.shape[0])
+            return give_back(spectral.cut(backend, affinities.loopless_graph(backend, matrix), clusters, options))
+
+    def _from_neighbours(self, points: Points, clusters: int, options: CutOptions) -> tuple[Array, Any]:
+        backend, xp, count = points.backend, points.backend.xp, len(points.rows)
+        k = min(whole_number("n_neighbors", self.n_neighbors, least=2), count)
+        job = f"linking {count:,} points to {k:,} neighbours"
+        if 2 * count * k > door.MOST_ENTRIES:
+            raise MemoryError(f"{job} is past the limit of {door.MOST_ENTRIES:,} entries; lower n_neighbors")
+        check_room(backend, 2 * count * k * door.BYTES_PER_ENTRY, job, "lower n_neighbors")
+        indices, _ = nearest_neighbours(backend, points.rows, k - 1)
+        # The solver is several times faster where linked nodes are close in memory.
+        order, place = cell_order(backend, points.rows), xp.empty(count, np.int32)
+        place[order] = itself = xp.arange(count, dtype=np.int32)
+        matrix = affinities.neighbour_affinity(backend, place.take(indices.take(order, axis=0)))
+        labels = spectral.cut(backend, matrix, clusters, options).take(place)
+        labels, _ = blocks.in_order_of_appearance(backend, labels, clusters)
+        indices = xp.concatenate([itself[:, None], indices], axis=1)
+        with points.home.active():
+            return labels, affinities.neighbour_affinity(points.home, points.home.adopt(indices))
+
+    def _from_rbf(self, points: Points, clusters: int, options: CutOptions) -> tuple[Array, Any]:
+        backend, count = points.backend, len(points.rows)
+        gamma = number("gamma", self.gamma, least=1e-200, most=1e200)
+        if self.n_landmarks is not None or count > MOST_DENSE or BYTES_PER_PAIR * count**2 > backend.free_memory():
+            return self._from_landmarks(points, clusters, options, gamma), None
+        weights = affinities.gaussian_affinity(backend, points.rows, gamma)
+        labels = spectral.cut(backend, graph_of_matrix(backend, weights), clusters, options)
+        backend.xp.fill_diagonal(weights, 1)
+        return labels, points.give_back(weights)
+
+    def _from_landmarks(self, points: Points, clusters: int, options: CutOptions, gamma: float) -> Array:
+        backend, count, k = points.backend, len(points.rows), options.n_vectors or clusters
+        wanted = max(LANDMARKS, k) if self.n_landmarks is None else self.n_landmarks
+        landmarks = min(whole_number("n_landmarks", wanted, least=k), count)
+        need = 16 * points.rows.size + 32 * count * k + 64 * landmarks**2
+        check_room(backend, need, f"sampling {landmarks:,} of {count:,} points", "lower n_landmarks or n_clusters")
+        seed = 0 if self.random_state is None else check_random_state(self.random_state).randint(2**31 - 1)
+        sample = backend.adopt(np.sort(np.random.default_rng(seed).choice(count, landmarks, replace=False)))
+        try:
+            _, vectors = nystrom.approximate_pairs(backend, points.rows, k, sample, (2 * gamma) ** -0.5)
+        except nystrom.TooFewDirections:
+            raise ValueError(
+                f"the affinities of {landmarks:,} landmarks cannot tell {k} clusters apart; "
+                f"raise gamma from {gamma:g}, raise n_landmarks, or lower n_clusters"
+            ) from None
+        rows = embedding.unit_rows(backend, vectors)
+        labels = BY_CLUSTERING[options.method](backend, rows, clusters, backend.xp.ones(count))
+        return blocks.in_order_of_appearance(backend, labels, clusters)[0]

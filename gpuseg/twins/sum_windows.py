@@ -1,0 +1,61 @@
+"""The twin of ``kernels/sum_windows.cu``."""
+
+import numpy as np
+
+from gpuseg.backend.sources import constant
+from gpuseg.twins._boxes import box_after
+from gpuseg.twins._jit import at, twin
+
+RUN, WARP = constant("sum_windows.cu", "RUN"), constant("prelude.cuh", "WARP")
+
+
+@twin
+def sum_windows(
+    count: int,
+    centres: np.ndarray,
+    width: int,
+    squared_radius: float,
+    runs: np.ndarray,
+    whole: np.ndarray,
+    boxes: np.ndarray,
+    totals: np.ndarray,
+    leaves: int,
+    sums: np.ndarray,
+) -> None:
+    squared = np.empty(RUN)
+    for window in range(count // WARP):
+        row, box = window * (width + 1), 1
+        for axis in range(width + 1):
+            sums[at(row + axis)] = 0
+        while box:
+            least, most = 0.0, 0.0
+            for axis in range(width):
+                centre, low = centres[at(window * width + axis)], 2 * box * width + axis
+                below, above = boxes[at(low)] - centre, centre - boxes[at(low + width)]
+                gap, span = max(below, above, 0.0), min(below, above)
+                least, most = least + gap * gap, most + span * span
+            if most <= squared_radius:
+                for axis in range(width + 1):
+                    sums[at(row + axis)] += totals[at(box * (width + 1) + axis)]
+            elif least <= squared_radius and box < leaves:
+                box *= 2
+                continue
+            elif least <= squared_radius:
+                start = (box - leaves) * width * RUN
+                for place in range(RUN):
+                    squared[place] = 0.0
+                for axis in range(width):
+                    centre, first = centres[at(window * width + axis)], at(start + axis * RUN)
+                    for place in range(RUN):
+                        gap = runs[first + at(place)] - centre
+                        squared[place] += gap * gap
+                for axis in range(width):
+                    total, first = at(0), at(start + axis * RUN)
+                    for place in range(RUN):
+                        total += whole[first + at(place)] * at(squared[place] <= squared_radius)
+                    sums[at(row + axis)] += total
+                total = at(0)
+                for place in range(RUN):
+                    total += at(squared[place] <= squared_radius)
+                sums[at(row + width)] += total
+            box = box_after(box, 1)

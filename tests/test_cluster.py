@@ -1,0 +1,235 @@
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpuseg.backend import cpu
+from gpuseg.backend.devices import CPU
+from gpuseg.spectral import dense, eigen
+from gpuseg.stages import point_modes
+from tests.test_neighbours import by_brute_force
+
+pytest.importorskip("sklearn", "1.6")
+
+from sklearn import cluster as theirs
+from sklearn.datasets import make_blobs, make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from gpuseg.cluster import Felzenszwalb, MeanShift, SpectralClustering, spectral
+
+BLOBS, TRUTH = make_blobs(90, centers=[[0, 0, 0], [6, 0, 0], [0, 6, 3]], cluster_std=0.6, random_state=0)
+ESTIMATORS = [
+    Felzenszwalb,
+    MeanShift,
+    partial(SpectralClustering, 3),
+    partial(SpectralClustering, 3, affinity="nearest_neighbors"),
+    partial(SpectralClustering, 3, gamma=0.2, n_landmarks=30),
+]
+each_estimator = pytest.mark.parametrize("make", ESTIMATORS, ids=lambda make: repr(make()))
+
+
+def same_clusters(found, expected):
+    return adjusted_rand_score(expected, found) == 1
+
+
+@each_estimator
+def test_passes_scikit_learns_checks(make):
+    results = check_estimator(make(device="cpu"), on_skip=None)
+    assert {result["check_name"] for result in results if result["status"] == "passed"} >= {"check_clustering"}
+
+
+@each_estimator
+def test_works_in_a_pipeline(make):
+    assert adjusted_rand_score(TRUTH, make_pipeline(StandardScaler(), make(device="cpu")).fit_predict(BLOBS)) > 0.8
+
+
+@each_estimator
+def test_gpu_arrays_stay_on_their_device(make, cupy):
+    points = cupy.asarray(BLOBS.astype(np.float32))
+    model = make().fit(points)
+    assert isinstance(model.labels_, cupy.ndarray)
+    assert model.n_features_in_ == 3
+    assert_array_equal(model.labels_.get(), make(device="cpu").fit_predict(points.get()))
+
+
+@each_estimator
+def test_tensors_come_back_as_tensors(make):
+    torch = pytest.importorskip("torch")
+    labels = make(device="cpu").fit_predict(torch.tensor(BLOBS, requires_grad=True))
+    assert labels.dtype == torch.int32
+    assert np.array_equal(labels.numpy(), make(device="cpu").fit_predict(BLOBS))
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "message"),
+    [
+        (Felzenszwalb(-1), ValueError, "scale=-1"),
+        (Felzenszwalb(n_neighbors=0), ValueError, "n_neighbors=0"),
+        (MeanShift(np.nan), ValueError, "bandwidth=nan"),
+        (MeanShift(bin_seeding="yes"), TypeError, "bin_seeding='yes'"),
+        (MeanShift(seeds=[[0, 0]]), ValueError, r"seeds has shape \(1, 2\)"),
+        (MeanShift(1, seeds=[[90, 90, 90]]), ValueError, "within bandwidth=1 of any seed"),
+        (MeanShift(1, bin_seeding=True, min_bin_freq=80), ValueError, "min_bin_freq=80"),
+        (MeanShift(device="tpu"), ValueError, "device='tpu'"),
+        (SpectralClustering(91), ValueError, "n_clusters=91"),
+        (SpectralClustering(affinity="cosine"), ValueError, "affinity='cosine'"),
+        (SpectralClustering(n_landmarks=4), ValueError, "n_landmarks=4"),
+        (SpectralClustering(gamma=1e-30, n_landmarks=40), ValueError, "raise gamma from 1e-30"),
+    ],
+)
+def test_errors_name_the_argument(model, error, message):
+    with pytest.raises(error, match=message):
+        model.fit(BLOBS)
+
+
+def test_bad_points_on_a_gpu_are_refused(cupy):
+    for bad, message in [([[0, np.nan]], "X holds nan"), ([[1e200]], "X holds 1e"), ([1, 2], r"X has shape \(2,\)")]:
+        with pytest.raises(ValueError, match=message):
+            Felzenszwalb().fit(cupy.asarray(np.array(bad)))
+
+
+def test_without_scikit_learn_the_error_names_the_extra():
+    code = "import sys; sys.modules['sklearn'] = None; import gpuseg.cluster"
+    assert 'the extra "cluster"' in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def felzenszwalb_by_hand(points, scale, k, min_size):
+    indices, distances = by_brute_force(points, k)
+    edges = sorted(zip(distances.ravel(), np.arange(indices.size), indices.ravel(), strict=True))
+    labels, longest = np.arange(len(points)), np.zeros(len(points))
+    for tidying in (False, True):
+        for weight, place, other in edges:
+            a, b = labels[place // k], labels[other]
+            sizes = (labels == a).sum(), (labels == b).sum()
+            limit = min(longest[a] + scale / sizes[0], longest[b] + scale / sizes[1])
+            if a != b and (min(sizes) < min_size if tidying else weight <= limit):
+                labels[labels == max(a, b)], longest[min(a, b)] = min(a, b), weight
+    return np.unique(labels, return_inverse=True)[1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_felzenszwalb_follows_the_paper(device, seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(80, rng.choice([1, 3, 14]))).round(seed % 3)
+    scale, k, min_size = rng.uniform(0, 5), int(rng.integers(1, 6)), int(rng.integers(1, 6))
+    model = Felzenszwalb(scale, k, min_size=min_size, device=device).fit(points)
+    assert_array_equal(model.labels_, felzenszwalb_by_hand(points, scale, k, min_size))
+    assert model.n_clusters_ == len(set(model.labels_))
+
+
+def test_felzenszwalbs_own_scale_ignores_the_unit():
+    points, truth = make_blobs(3000, centers=[[0, 0], [6, 0], [0, 6], [7, 7]], random_state=0)
+    for unit in (1e-6, 1, 1e6):
+        assert adjusted_rand_score(truth, Felzenszwalb(device="cpu").fit_predict(points * unit)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"bandwidth": 0.7, "cluster_all": False},
+        {"bandwidth": 1.2, "bin_seeding": True, "min_bin_freq": 2},
+        {"bandwidth": 0.01, "bin_seeding": True},
+        {"bandwidth": 1.5, "max_iter": 1},
+        {"bandwidth": 2, "seeds": [[0, 0], [1, 4], [50, 50]]},
+    ],
+    ids=str,
+)
+def test_mean_shift_equals_scikit_learn(device, options):
+    points, _ = make_blobs(140, center_box=(-4, 4), random_state=len(str(options)))
+    ours, expected = MeanShift(**options, device=device).fit(points), theirs.MeanShift(**options).fit(points)
+    assert_allclose(ours.cluster_centers_, expected.cluster_centers_, atol=1e-9)
+    assert_array_equal(ours.labels_, expected.labels_)
+    assert_array_equal(ours.predict(points * 1.5), expected.predict(points * 1.5))
+    assert ours.n_iter_ == expected.n_iter_
+    assert_array_equal(ours.cluster_centers_, MeanShift(**options, device="cpu").fit(points).cluster_centers_)
+
+
+@pytest.mark.parametrize("width", [1, 3, 15])
+def test_mean_shift_in_many_bands(width, monkeypatch):
+    monkeypatch.setattr(cpu, "BAND_WORK", 2000)
+    points, _ = make_blobs(700, width, centers=5, center_box=(-6, 6), random_state=width)
+    ours = MeanShift(seeds=points[:60], device="cpu").fit(points)
+    assert ours.bandwidth_ == pytest.approx(theirs.estimate_bandwidth(points), rel=1e-12)
+    assert_array_equal(ours.labels_, theirs.MeanShift(seeds=points[:60]).fit_predict(points))
+
+
+def test_a_sampled_bandwidth_is_close(monkeypatch):
+    monkeypatch.setattr(point_modes, "MOST_PAIRS", 0)
+    points, _ = make_blobs(2500, 3, centers=6, random_state=0)
+    found = MeanShift(bin_seeding=True, device="cpu").fit(points).bandwidth_
+    assert found == pytest.approx(theirs.estimate_bandwidth(points), rel=0.01)
+
+
+def test_a_far_outlier_costs_mean_shift_no_precision(device):
+    near = MeanShift(2, device=device).fit(BLOBS).cluster_centers_
+    found = MeanShift(2, device=device).fit(np.vstack([BLOBS, [[-1e30, 3e9, 0]]])).cluster_centers_
+    assert_allclose(found, [*near, [-1e30, 3e9, 0]], atol=1e-12)
+
+
+def test_a_chain_of_modes_keeps_every_other_one(backend):
+    modes = point_modes.Modes(backend.adopt(np.arange(40.0)[:, None]), backend.adopt(np.ones(40, int)), 0)
+    assert_array_equal(CPU.adopt(point_modes.strongest_modes(backend, modes, 1.0)).ravel(), np.arange(39, 0, -2))
+
+
+@pytest.mark.parametrize("value", [0, 0.1, -1e90])
+def test_equal_points_are_one_cluster(device, value):
+    for model in (Felzenszwalb(), MeanShift(), MeanShift(bin_seeding=True), MeanShift(np.inf, bin_seeding=True)):
+        for count in (1, 50):
+            assert not model.set_params(device=device).fit_predict(np.full((count, 3), value)).any()
+
+
+@pytest.mark.parametrize("assign_labels", ["kmeans", "discretize"])
+@pytest.mark.parametrize("options", [{"affinity": "nearest_neighbors"}, {"gamma": 30}], ids=str)
+def test_spectral_clustering_equals_scikit_learn(device, options, assign_labels):
+    points, truth = make_moons(200, noise=0.07, random_state=0)
+    ours = SpectralClustering(2, **options, assign_labels=assign_labels, device=device).fit(points)
+    expected = theirs.SpectralClustering(2, **options, random_state=0).fit(points)
+    assert same_clusters(ours.labels_, expected.labels_)
+    assert adjusted_rand_score(truth, ours.labels_) > 0.7
+    assert abs(ours.affinity_matrix_ - expected.affinity_matrix_).max() < 1e-12
+
+
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.coo_array])
+@pytest.mark.parametrize("gamma", [40, 4000])
+def test_precomputed_affinities(device, kind, gamma):
+    points, truth = make_circles(150, factor=0.4, noise=0.01, random_state=0)
+    weights = np.exp(-gamma * ((points[:, None] - points) ** 2).sum(axis=2))
+    model = SpectralClustering(2, affinity="precomputed", device=device)
+    assert same_clusters(model.fit_predict(kind(weights * (weights > 1e-40))), truth)
+
+
+def test_precomputed_affinities_on_a_gpu(cupy):
+    from cupyx.scipy.sparse import csr_array
+
+    weights = cupy.asarray((TRUTH[:, None] == TRUTH) + 0.01)
+    for given in (weights, csr_array(weights)):
+        assert same_clusters(SpectralClustering(3, affinity="precomputed").fit_predict(given).get(), TRUTH)
+
+
+def test_too_many_points_for_a_matrix_turn_to_landmarks(monkeypatch):
+    monkeypatch.setattr(spectral, "MOST_DENSE", 80)
+    model = SpectralClustering(3, device="cpu").fit(BLOBS)
+    assert model.affinity_matrix_ is None
+    assert same_clusters(model.labels_, TRUTH)
+
+
+def test_a_dense_graph_in_pieces_has_the_right_eigenvalues(backend):
+    rng = np.random.default_rng(0)
+    piece = np.append(rng.integers(0, 2, 199), 2)
+    weights = np.triu(rng.random((200, 200)) ** 4 * (piece[:, None] == piece) * (rng.random((200, 200)) < 0.8), 1)
+    weights += weights.T
+    graph = dense.graph_of_matrix(backend, backend.adopt(weights))
+    assert isinstance(graph, dense.DenseGraph)
+    assert same_clusters(CPU.adopt(graph.pieces().of_node), piece)
+    expected = np.linalg.eigvalsh(np.diag(weights.sum(axis=1)) - weights)[:6]
+    assert_allclose(eigen.solve(graph, 6, "average_cut", 1e-6)[0], expected, rtol=1e-5, atol=1e-12)
+    labels = backend.adopt(np.arange(200, dtype=np.int32) % 2)
+    assert_allclose(CPU.adopt(graph.condensed(labels, 2).outward), weights[::2, 1::2].sum())
