@@ -17,11 +17,12 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(side.stop - side.start for side in box)
 
 
-def grow(box: Box, margin: int, shape: Sequence[int]) -> Box:
-    """Return a box widened on every side, as far as the image goes."""
+def grow(box: Box, margin: int | Sequence[int], shape: Sequence[int]) -> Box:
+    """Return a box widened on every side, as far as the image goes. Each axis may have its own margin."""
+    margins = [margin] * len(box) if isinstance(margin, int) else margin
     return tuple(
-        slice(max(side.start - margin, 0), min(side.stop + margin, length))
-        for side, length in zip(box, shape, strict=True)
+        slice(max(side.start - width, 0), min(side.stop + width, length))
+        for side, width, length in zip(box, margins, shape, strict=True)
     )
 
 
@@ -45,6 +46,19 @@ def places(backend: Backend, box: Box, shape: Sequence[int]) -> Array:
     for side, length in zip(box[1:], shape[1:], strict=True):
         place = place[..., None] * length + xp.arange(side.start, side.stop, dtype=np.int32)
     return place
+
+
+def overlap(a: Box, b: Box) -> Box:
+    return tuple(slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
+
+
+def outer_places(place: Array, box: Box, shape: Sequence[int]) -> Array:
+    """Turn positions in a box's own raster order into ``int64`` positions in the image's."""
+    place, outer, stride = place.astype(np.int64), 0, 1
+    for side, length in zip(reversed(box), reversed(shape), strict=True):
+        outer = outer + (place % (side.stop - side.start) + side.start) * stride
+        place, stride = place // (side.stop - side.start), stride * length
+    return outer
 
 
 def contains(box: Box, place: Array, shape: Sequence[int]) -> Array:
@@ -71,6 +85,17 @@ class Tiling:
         while math.prod(shape) > pixels * math.prod(counts):
             counts[max(range(len(shape)), key=lambda axis: shape[axis] / counts[axis])] += 1
         return cls([_divide(length, count) for length, count in zip(shape, counts, strict=True)])
+
+    @classmethod
+    def regular(cls, shape: Sequence[int], sides: Sequence[int]) -> "Tiling":
+        """Divide an image into boxes with these sides, but for the last along each axis."""
+        return cls([[*range(0, length, side), length] for length, side in zip(shape, sides, strict=True)])
+
+    @classmethod
+    def of_box(cls, box: Box, pixels: int) -> "Tiling":
+        """Like :meth:`even`, for one box of an image."""
+        cuts = cls.even(box_shape(box), pixels).cuts
+        return cls([[side.start + cut for cut in axis] for side, axis in zip(box, cuts, strict=True)])
 
     def grouped(self, side: int) -> tuple["Tiling", list[list[int]]]:
         """Return a coarser tiling, with at most ``side`` of these boxes along each axis of a box, and their indices."""

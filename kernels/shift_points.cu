@@ -32,6 +32,7 @@ struct Measures {
     float reach;       // the squared spatial radius
     float exchange;    // turns a squared distance in space into one in colour
     float tolerance;   // a squared distance in colour
+    float leash[3];    // a point stops once it is more samples than this from its pixel
 };
 
 // Somewhere that holds features: the point (c, z, y, x) is at values[origin + c * plane + z * slice + y * stride + x].
@@ -151,6 +152,8 @@ shift_points(i64 count, const float* features, i64 axes, i64 channels, const i64
             const bool near = y >= 0 && y + layout.span[1] <= side && x >= 0 && x + layout.span[2] <= side;
             const float moved = step(mode, pixel, first, near ? shared : global, layout, measures);
             steps_left = moved > 0 && moved >= measures.tolerance ? steps_left - 1 : 0;
+            for (int k = FLAT; k < 3; ++k)
+                if (mode.offset[k] > measures.leash[k] || -mode.offset[k] > measures.leash[k]) steps_left = 0;
             if (steps_left) continue;
 
             float* out = modes + ((pixel[0] * layout.shape[1] + pixel[1]) * layout.shape[2] + pixel[2]) * (AXES + CHANNELS);

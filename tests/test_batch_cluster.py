@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from gpuseg.batch import iter_segment, segment_batch
 from gpuseg.cli import main
 from gpuseg.io import ImageFileError, read_image, write_image
+from gpuseg.tiled import segment_tiled
 from tests.pictures import scene
 
 dask = pytest.importorskip("dask")
@@ -66,6 +67,25 @@ def test_a_worker_is_killed_mid_run(client):
             os.kill(next(iter(processes.values())), signal.SIGKILL)
         assert_array_equal(labels, expected[index % 6])
     assert index == 299
+
+
+@pytest.mark.parametrize("method", ["felzenszwalb", "mean_shift"])
+def test_tiles_outlive_a_killed_worker(client, method):
+    client.wait_for_workers(2)
+    image, victims = np.hstack(STACK) * 2.0, [next(iter(client.run(os.getpid).values()))]
+    expected = segment_batch([image], method, data_range=600)[0]
+
+    class Killing:
+        shape = image.shape
+
+        def __getitem__(self, key):
+            if key[1].stop == image.shape[1] and key[0].stop == image.shape[0] and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+            return image[key]
+
+    labels = segment_tiled(Killing(), method, tile=(20, 12), data_range=600, client=client)
+    assert_array_equal(labels, expected, strict=True)
+    assert not victims
 
 
 def test_an_image_that_kills_every_worker_is_named(client):

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any
 
 from gpuseg.backend import select_backend
-from gpuseg.batch.cluster import run_on_cluster
+from gpuseg.batch.cluster import check_client, run_on_cluster
 from gpuseg.batch.job import Job, Work
 from gpuseg.batch.local import run_here
 from gpuseg.batch.sources import channel_axis_in_stack, check_is_batch, is_array, works_of
@@ -90,11 +90,8 @@ def iter_segment(images: Any, method: str = "felzenszwalb", *, client: Any = Non
 
 def run(job: Job, works: Iterable[Work], client: Any = None) -> Generator[Work, None, None]:
     """Yield each piece of work settled, in order."""
-    if client is None:
-        return run_here(job, works)
-    if not is_instance(client, "distributed", "Client"):
-        raise TypeError(f"client={client!r} is not a Dask client; give distributed.Client(address), or None")
-    return run_on_cluster(job, works, client)
+    check_client(client)
+    return run_here(job, works) if client is None else run_on_cluster(job, works, client)
 
 
 def _results(works: Generator[Work, None, None]) -> Iterator[Any]:

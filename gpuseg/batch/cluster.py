@@ -13,10 +13,16 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import on_this_thread_only
 from gpuseg.batch.job import Job, Work
 from gpuseg.batch.local import run_here
+from gpuseg.inputs.arrays import is_instance
 
 CHUNK_SECONDS = 0.5  # long beside the cost of a task, and short beside a run
 LARGEST_CHUNK = 512
 AHEAD = 3  # tasks under way for each thread of the cluster
+
+
+def check_client(client: Any) -> None:
+    if client is not None and not is_instance(client, "distributed", "Client"):
+        raise TypeError(f"client={client!r} is not a Dask client; give distributed.Client(address), or None")
 
 
 def run_on_cluster(job: Job, works: Iterable[Work], client: Any) -> Generator[Work, None, None]:

@@ -15,6 +15,7 @@ from gpuseg.tiles import Box, Tiling
 
 MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
 UNCHECKED_BYTES = 1 << 26  # a job this small is not worth asking the system about
+_WAY_OUT = "use segment_tiled, which runs felzenszwalb and mean_shift in tiles, or segment a smaller copy"
 
 
 class Picture(NamedTuple):
@@ -100,16 +101,14 @@ def open_picture(
     already a :class:`Picture` keeps the options that it was opened with.
     """
     if isinstance(image, Picture):
-        _check_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
+        check_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
         return image if spacing is None else image._replace(spacing=relative_spacing(spacing, image.shape))
     masks = [mask]
     if is_instance(image, "PIL.Image", "Image"):
         image = from_pil(image)
     if isinstance(image, Image):
         masks.append(image.mask)
-        if spacing is None and channel_axis in ("auto", image.channel_axis):
-            spacing = image.spacing
-        image, channel_axis = image.pixels, _file_channel_axis(image) if channel_axis == "auto" else channel_axis
+        image, (channel_axis, spacing) = image.pixels, file_axes(image, channel_axis, spacing)
     given = take_array("image", image)
     axis = find_channel_axis(given.array.shape, channel_axis)
     if is_instance(image, "numpy.ma", "MaskedArray") and image.mask.any():
@@ -120,11 +119,11 @@ def open_picture(
     shape = tuple(length for index, length in enumerate(given.array.shape) if index != axis)
     spacing = relative_spacing(spacing, shape)
     with backend.active():
-        _check_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
+        check_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
         pixels = backend.adopt(given.array)
         pixels = pixels[None] if axis is None else backend.xp.moveaxis(pixels, axis, 0)
         mask = _combine_masks(backend, masks, shape)
-        found = _survey(backend, pixels, mask)
+        found = survey_pixels(backend, pixels, mask)
     low, high = chosen_range or ranges.default_range(pixels.dtype, found)
     ranges.check_overflow(found, low, high)
     return Picture(
@@ -147,6 +146,13 @@ def _restorer(image: Any, given: Given) -> Callable[[Array], Any]:
     return restore
 
 
+def file_axes(image: Image, channel_axis: Any, spacing: Any) -> tuple[Any, Any]:
+    """Return ``channel_axis`` and ``spacing``: the file's, where the caller has not chosen."""
+    if spacing is None and channel_axis in ("auto", image.channel_axis):
+        spacing = image.spacing
+    return _file_channel_axis(image) if channel_axis == "auto" else channel_axis, spacing
+
+
 def _file_channel_axis(image: Image) -> Any:
     spatial_axes = image.tags.get("axes", "").rstrip("SC")
     if image.channel_axis != "auto" and len(spatial_axes) > 2 and spatial_axes != "ZYX":
@@ -157,9 +163,10 @@ def _file_channel_axis(image: Image) -> Any:
     return image.channel_axis
 
 
-def _check_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
+def check_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
+    """Refuse an image that is too large to work on whole."""
     pixels = math.prod(shape)
-    need, way_out = pixels * bytes_per_pixel, "segment a part of it or a smaller copy"
+    need, way_out = pixels * bytes_per_pixel, _WAY_OUT
     if need > UNCHECKED_BYTES and need > (free := backend.free_memory()):
         raise MemoryError(
             f"an image of shape {shape} needs up to {need / 2**30:.1f} GiB, "
@@ -182,7 +189,7 @@ def _combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -
     return combined
 
 
-def _survey(backend: Backend, pixels: Array, mask: Array | None) -> ranges.Survey:
+def survey_pixels(backend: Backend, pixels: Array, mask: Array | None) -> ranges.Survey:
     if pixels.dtype in (np.uint8, np.bool_):  # their type says all that is needed
         return ranges.Survey(0, 255, complete=mask is None)
     shape = pixels.shape[1:]

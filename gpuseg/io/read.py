@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from .oiio import read_oiio
 from .png import read_png
 from .tiff import read_tiff
 from .webp import read_webp
+
+TIFF_MAGIC, NPY_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), b"\x93NUMPY"
 
 
 def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Image:
@@ -54,7 +57,7 @@ def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Imag
             file.seek(0)
             if not magic:
                 raise ValueError("the file is empty")
-            if magic.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+            if magic.startswith(TIFF_MAGIC):
                 return read_tiff(file, page)
             if magic.startswith(b"\x89PNG"):
                 return read_png(file, page)
@@ -62,18 +65,28 @@ def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Imag
                 return read_gif(file, page)
             if magic.startswith(b"RIFF") and magic.endswith(b"WEBP"):
                 return read_webp(file, page)
-            if magic.startswith(b"\x93NUMPY"):
+            if magic.startswith(NPY_MAGIC):
                 return _read_npy(path, page)
             return read_oiio(file, page)
 
 
 def _read_npy(path: Path, page: int | None) -> Image:
-    check_page(page or 0, 1)
+    image = map_npy(path, page)
+    check_memory(image.pixels.nbytes)
+    return image._replace(pixels=np.array(image.pixels))
+
+
+def map_npy(path: Path, page: int | None) -> Image:
     try:
         stored = np.load(path, mmap_mode="r")  # checks the header against the file's length, and reads no pixels
     except ValueError as error:
         raise ValueError(f"the NPY file is cut off or does not hold numbers ({error})") from error
+    return array_image(stored, page)
+
+
+def array_image(stored: Any, page: int | None) -> Image:
+    """Make an image of a stored array that says nothing of its axes."""
+    check_page(page or 0, 1)
     if stored.dtype.kind not in "biuf" or stored.ndim < 2 or stored.size == 0:
         raise ValueError(f"an array of {stored.dtype} with shape {stored.shape} is not a picture")
-    check_memory(stored.nbytes)
-    return Image(np.array(stored), "auto", None, None, {"axes": "YX" if stored.ndim == 2 else "Q" * stored.ndim})
+    return Image(stored, "auto", None, None, {"axes": "YX" if stored.ndim == 2 else "Q" * stored.ndim})

@@ -2,6 +2,7 @@
 
 It is a line of text at the file's end, where one read finds it: a text chunk in a PNG, and in other formats, bytes
 after the data, which readers ignore. A program that saves the file anew drops it, or breaks its checksum.
+A Zarr store, which is a folder, holds a stamped list of its files.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import os
 import re
 import struct
 import zlib
+from hashlib import file_digest
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +20,7 @@ _STAMP = re.compile(rf"gpuseg\0({_DIGITS}) (\d+) (\d+)\n(?:.{{8}}IEND.{{4}})?\Z"
 _TAIL_BYTES = 160
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _BLOCK_BYTES = 1 << 20
+_LIST_NAME = ".gpuseg"
 
 
 class Stamp(NamedTuple):
@@ -42,9 +45,27 @@ def add_stamp(file: BinaryIO, digest: str) -> None:
     file.write(text)
 
 
+def stamp_store(store: Path, digest: str) -> None:
+    """Stamp a complete folder."""
+    with (store / _LIST_NAME).open("x+b") as file:
+        file.write(list_store(store))
+        add_stamp(file, digest)
+
+
+def list_store(store: Path) -> bytes:
+    """Return a line for each file in a folder, with its name and a hash of its content."""
+    lines = []
+    for path in sorted(store.rglob("*")):
+        if path.is_file() and path.name != _LIST_NAME:
+            with path.open("rb") as file:
+                lines.append(f"{path.relative_to(store).as_posix()!a} {file_digest(file, 'sha256').hexdigest()}\n")
+    return "".join(lines).encode()
+
+
 def read_stamp(path: str | os.PathLike[str]) -> Stamp | None:
     """Return a file's stamp, or None if it has none or cannot be read."""
     try:
+        path = Path(path, _LIST_NAME) if Path(path).is_dir() else path
         if not Path(path).is_file():  # opening a pipe would wait
             return None
         with Path(path).open("rb", buffering=0) as file:
@@ -57,6 +78,8 @@ def read_stamp(path: str | os.PathLike[str]) -> Stamp | None:
 
 def is_unchanged(path: Path, stamp: Stamp) -> bool:
     """Return whether a file still holds what it did when it was stamped. This reads all of it."""
+    if path.is_dir():
+        return zlib.crc32(list_store(path)) == stamp.checksum
     with path.open("rb") as file:
         return _checksum(file, stamp.length) == stamp.checksum
 

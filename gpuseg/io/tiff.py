@@ -23,19 +23,24 @@ def read_tiff(file: BinaryIO, page: int | None) -> Image:
     import tifffile
 
     with captured_logs() as logs, tifffile.TiffFile(file) as tiff:
-        stored: list[Any] = [each for each in tiff.pages if each.shape]
-        pages = [each for each in stored if not each.keyframe.is_mask]
-        masks = [each for each in stored if each.keyframe.is_mask and not each.keyframe.is_reduced]
-        pages = [each for each in pages if not each.keyframe.is_reduced] or pages[:1]
-        _check_whole(stored, tiff.filehandle.size, logs)
-        check_page(page or 0, len(pages))
-        parts = (_stated_series(tiff, pages) or pages) if page is None else [pages[page]]
+        parts, mask_page = find_parts(tiff, page, logs)
         n_bytes = sum(part.nbytes * (3 if part.keyframe.photometric == PALETTE else 1) for part in parts)
         check_memory(n_bytes * min(len(parts), 2))  # stacking makes a copy
-        mask_page = masks[0] if len(masks) == len(pages) == 1 else None
         images = [_read_part(tiff, part, mask_page) for part in parts]
         _check_whole([], 0, logs)
     return stack_pages(images)
+
+
+def find_parts(tiff: Any, page: int | None, logs: list[logging.LogRecord]) -> tuple[list[Any], Any]:
+    """Return the pages, or series of like pages, that make the picture; and the page of its mask, if any."""
+    stored: list[Any] = [each for each in tiff.pages if each.shape]
+    pages = [each for each in stored if not each.keyframe.is_mask]
+    masks = [each for each in stored if each.keyframe.is_mask and not each.keyframe.is_reduced]
+    pages = [each for each in pages if not each.keyframe.is_reduced] or pages[:1]
+    _check_whole(stored, tiff.filehandle.size, logs)
+    check_page(page or 0, len(pages))
+    parts = (_stated_series(tiff, pages) or pages) if page is None else [pages[page]]
+    return parts, masks[0] if len(masks) == len(pages) == 1 else None
 
 
 def _check_whole(pages: list[Any], file_size: int, logs: list[logging.LogRecord]) -> None:
@@ -68,10 +73,15 @@ def _stated_series(tiff: Any, pages: list[Any]) -> list[Any]:
 def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
     """Read a page, or a series of like pages."""
     page = part.keyframe
-    samples, axes = _channels_last(part.asarray(maxworkers=1).reshape(part.shape), part.axes, page)
+    samples, axes = channels_last(part.asarray(maxworkers=1).reshape(part.shape), part.axes, page)
+    has_mask = mask_page is not None and mask_page.shape == samples.shape[:-1]
+    return viewed_image(tiff, page, samples, axes, mask_page.asarray(maxworkers=1) != 0 if has_mask else None)
+
+
+def viewed_image(tiff: Any, page: Any, samples: np.ndarray, axes: str, valid: np.ndarray | None) -> Image:
+    """Make an image of channels-last samples, and of the same part of the file's mask."""
     mask = _has_data(samples, page.tags.valueof("GDAL_NODATA"))
-    if mask_page is not None and mask_page.shape == samples.shape[:-1]:
-        valid = mask_page.asarray(maxworkers=1) != 0
+    if valid is not None:
         mask = valid if mask is None else mask & valid
     samples, visible = to_viewed(samples, page)
     if visible is not None:
@@ -81,7 +91,7 @@ def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
     return assemble(samples, tags, mask=mask, orientation=orientation, spacing=_spacing(tiff, tags))
 
 
-def _channels_last(samples: np.ndarray, axes: str, page: Any) -> tuple[np.ndarray, str]:
+def channels_last(samples: np.ndarray, axes: str, page: Any) -> tuple[np.ndarray, str]:
     """Gather the channel pages (C) and each pixel's samples (S) on one last axis."""
     if "Y" not in axes or "X" not in axes:  # an array's own shape, stored with no names for its axes
         axes = "Q" * (samples.ndim - len(page.axes)) + page.axes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -141,8 +142,12 @@ def remove_abandoned(folder: Path, before: float) -> None:
     """Remove the temporary files of killed processes: those that nothing has written to since the time `before`."""
     for temporary in folder.glob(_TEMPORARY.replace("*", "[0-9a-f]" * 16)):
         with suppress(OSError):  # it may be another user's, or gone by now
-            if temporary.stat().st_mtime < before:
-                temporary.unlink()
+            if all(path.stat().st_mtime < before for path in (temporary, *temporary.rglob("*"))):
+                shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
+
+
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(_TEMPORARY.replace("*", os.urandom(8).hex()))
 
 
 def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
@@ -165,7 +170,7 @@ def _narrow(labels: np.ndarray, dtypes: tuple[str, ...]) -> np.ndarray:
 
 def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None, stamp: str | None) -> None:
     suffix = path.suffix.lower()
-    with _atomic(path) as file:
+    with atomic(path) as file:
         if suffix == ".npy":
             np.save(file, array, allow_pickle=False)
         elif suffix in _CODECS:
@@ -177,9 +182,9 @@ def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None
 
 
 @contextmanager
-def _atomic(path: Path) -> Iterator[BinaryIO]:
+def atomic(path: Path) -> Iterator[BinaryIO]:
     """Open a hidden file beside `path`, which takes its place if all goes well."""
-    temporary = path.with_name(_TEMPORARY.replace("*", os.urandom(8).hex()))
+    temporary = temporary_beside(path)
     try:
         with temporary.open("x+b") as file:
             yield file
@@ -207,8 +212,14 @@ def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
 def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Image | None) -> None:
     import tifffile
 
+    options = tiff_options(array.shape, has_channels, like)
+    tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=1, **options)
+
+
+def tiff_options(shape: tuple[int, ...], has_channels: bool, like: Image | None) -> dict[str, Any]:
+    """Return the arguments with which tifffile compresses an array, and keeps the tags of `like`."""
     tags = like.tags if like else {}
-    n_spatial = array.ndim - has_channels
+    n_spatial = len(shape) - has_channels
     axes = tags.get("axes", "").rstrip("CS")
     metadata: dict[str, Any] = {}
     if len(axes) != n_spatial or not axes.endswith("YX"):
@@ -216,15 +227,11 @@ def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Ima
     if like and like.spacing and len(like.spacing) == n_spatial:
         axes = axes.replace("QYX", "ZYX")
         metadata["gpuseg_spacing"] = dict(zip(axes, map(float, like.spacing), strict=True))
-    tifffile.imwrite(
-        file,
-        array,
-        bigtiff=array.nbytes > _BIGTIFF_BYTES,
-        photometric="rgb" if has_channels and array.shape[-1] == 3 else "minisblack",
+    return dict(
+        photometric="rgb" if has_channels and shape[-1] == 3 else "minisblack",
         planarconfig="contig" if has_channels else None,
         compression="zlib",
         compressionargs={"level": 1},
-        maxworkers=1,
         metadata=metadata | {"axes": axes + "S" * has_channels},
         resolution=tags.get("resolution"),
         resolutionunit=tags.get("resolution_unit"),

@@ -73,11 +73,9 @@ def mean_shift(
            [1, 1, 2, 2]], dtype=int32)
     """
     min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
-    picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda axes, channels: 50 + 16 * channels, spacing
-    )
-    backend, window = picture.backend, _window(picture, spatial_radius, range_radius)
-    in_lab = _in_lab(picture, color_space)
+    picture = open_picture(image, channel_axis, mask, data_range, device, kept_bytes, spacing)
+    backend, window = picture.backend, window_for(picture, spatial_radius, range_radius)
+    in_lab = uses_lab(picture, color_space)
 
     def segment(fineness: float, start_label: int = 1) -> Array:
         modes = _modes(picture, window._replace(range_radius=window.range_radius * fineness), in_lab, tol, max_iter)
@@ -145,9 +143,9 @@ def mean_shift_filter(
     picture = open_picture(
         image, channel_axis, mask, data_range, device, lambda axes, channels: 12 + 16 * channels, spacing
     )
-    backend, xp, in_lab = picture.backend, picture.backend.xp, _in_lab(picture, color_space)
+    backend, xp, in_lab = picture.backend, picture.backend.xp, uses_lab(picture, color_space)
     with backend.active():
-        modes = _modes(picture, _window(picture, spatial_radius, range_radius), in_lab, tol, max_iter)
+        modes = _modes(picture, window_for(picture, spatial_radius, range_radius), in_lab, tol, max_iter)
         filtered = xp.empty_like(picture.pixels)
 
         def paint(box: Box) -> None:
@@ -166,7 +164,12 @@ def mean_shift_filter(
         return picture.give_back_pixels(filtered)
 
 
-def _window(picture: Picture, spatial_radius: float, range_radius: float) -> Window:
+def kept_bytes(axes: int, channels: int) -> int:
+    """Return the memory that :func:`mean_shift` needs for each pixel."""
+    return 50 + 16 * channels
+
+
+def window_for(picture: Picture, spatial_radius: float, range_radius: float) -> Window:
     # Under one pixel, a window holds its own pixel alone, whatever its radius.
     radius = max(min(positive_number("spatial_radius", spatial_radius), LONGEST_SPAN), 0.5)
     spacing = (math.inf,) * (3 - len(picture.shape)) + picture.spacing
@@ -177,7 +180,7 @@ def _window(picture: Picture, spatial_radius: float, range_radius: float) -> Win
     return window
 
 
-def _in_lab(picture: Picture, color_space: str) -> bool:
+def uses_lab(picture: Picture, color_space: str) -> bool:
     if one_of("color_space", color_space, ("auto", "lab", "raw")) == "lab" and picture.channels != 3:
         raise ValueError(f'color_space="lab" needs 3 channels, and image has {picture.channels}; use "raw"')
     return color_space != "raw" and picture.channels == 3

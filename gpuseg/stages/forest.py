@@ -44,14 +44,17 @@ def hold(backend: Backend, forest: Forest, nodes: Array) -> None:
 
 
 def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
-    """Number a forest's regions. ``place`` is each node's ``int32`` position in raster order."""
+    """Number a forest's regions. ``place`` is each node's ``int32`` or ``int64`` position in raster order."""
     xp, nodes = backend.xp, len(forest.parent)
     is_root = (forest.parent == xp.arange(nodes, dtype=np.int32)) & (forest.size != 0)
     roots = xp.flatnonzero(is_root)  # host sync: one count
     of_node = xp.zeros(nodes, np.int32)
     of_node[roots] = xp.arange(1, len(roots) + 1, dtype=np.int32)
     first = xp.full(len(roots) + 1, LAST_PLACE, np.int32)
-    backend.launch("label_nodes", nodes, forest.parent, place, of_node, first)
+    backend.launch("label_nodes", nodes, forest.parent, place.astype(np.int32, copy=False), of_node, first)
+    if place.dtype == np.int64:  # CuPy finds the least of 64-bit integers only if they are unsigned
+        first = xp.full(len(first), np.iinfo(np.int64).max, np.int64)
+        xp.minimum.at(first.view(np.uint64), of_node, place.view(np.uint64))
     return Regions(of_node, roots, first)
 
 

@@ -31,6 +31,15 @@ class RegionGraph(NamedTuple):
     of_start: Array
 
 
+class Offers(NamedTuple):
+    """The edges across which regions under some size may be absorbed."""
+
+    edges: Edges
+    #: ``(edges, 2)``. Ties go by the two regions' first pixels, the earlier first.
+    firsts: Array
+    size: int
+
+
 def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array, RegionGraph]:
     """Join the pixels that share a side and whose modes are under ``closeness`` radii apart.
 
@@ -71,13 +80,22 @@ def fuse_similar(backend: Backend, graph: RegionGraph, closeness: float, lightne
 
     The first channel counts ``lightness`` times.
     """
-    while True:
-        close = backend.xp.flatnonzero(_colour_gaps(backend, graph, lightness) < closeness)  # host sync: one count
-        if not len(close):
-            return graph
-        forest = _forest(backend, graph)
-        backend.launch("join_pairs", len(close), graph.ends.take(close, axis=0), forest.parent)
-        graph = _contract(backend, graph, forest)
+    while len(pairs := similar_pairs(backend, graph, closeness, lightness)):
+        graph = contract(backend, graph, joined(backend, graph, pairs))
+    return graph
+
+
+def similar_pairs(backend: Backend, graph: RegionGraph, closeness: float, lightness: float = 1) -> Array:
+    """Return the ends of the edges that one round of :func:`fuse_similar` fuses."""
+    close = backend.xp.flatnonzero(_colour_gaps(backend, graph, lightness) < closeness)  # host sync: one count
+    return graph.ends.take(close, axis=0)
+
+
+def joined(backend: Backend, graph: RegionGraph, pairs: Array) -> Forest:
+    """Return a forest of a graph's regions, in which each of these ``(n, 2) int32`` pairs is in one tree."""
+    forest = forest_of(backend, graph)
+    backend.launch("join_pairs", len(pairs), pairs, forest.parent)
+    return forest
 
 
 def absorb_small(
@@ -88,30 +106,51 @@ def absorb_small(
     Specks go by mean colour alone. Absorbing them evens out texture, so each later stage first fuses again, with
     the first channel counting ``lightness`` times; and it prefers a long shared boundary.
     """
-    size = min(SPECK, min_size)
-    graph = _absorb(backend, graph, size, lambda near: _colour_gaps(backend, near, 1))
+    graph = absorb(backend, graph, speck_offers(backend, graph, min_size))
+    return absorb_in_stages(backend, graph, min_size, closeness, lightness)
+
+
+def absorb_in_stages(
+    backend: Backend, graph: RegionGraph, min_size: int, closeness: float, lightness: float
+) -> RegionGraph:
+    """The stages of :func:`absorb_small` that follow the specks'."""
+
+    def cost(near: RegionGraph) -> Array:
+        return _colour_gaps(backend, near, lightness) / backend.xp.sqrt(near.lengths * 1.0)
+
+    size = SPECK
     while size < min_size and len(graph.ends):
         size = min(size * SPECK, min_size)
-        graph = _distinct(backend, fuse_similar(backend, graph, closeness, lightness))
-        graph = _absorb(
-            backend,
-            graph,
-            size,
-            lambda near: _colour_gaps(backend, near, lightness) / backend.xp.sqrt(near.lengths * 1.0),
-        )
+        graph = distinct(backend, fuse_similar(backend, graph, closeness, lightness))
+        graph = absorb(backend, graph, _offers(backend, graph, size, cost))
     return graph
 
 
-def _absorb(backend: Backend, graph: RegionGraph, size: int, cost: Callable[[RegionGraph], Array]) -> RegionGraph:
-    """Run the edges of regions under ``size`` through the clean-up rule, cheapest first."""
-    xp, forest = backend.xp, _forest(backend, graph)
-    small = lookup(backend, forest.size, graph.ends) < size
+def speck_offers(backend: Backend, graph: RegionGraph, min_size: int) -> Offers:
+    return _offers(backend, graph, min(SPECK, min_size), lambda near: _colour_gaps(backend, near, 1))
+
+
+def _offers(backend: Backend, graph: RegionGraph, size: int, cost: Callable[[RegionGraph], Array]) -> Offers:
+    small = lookup(backend, _sizes(backend, graph), graph.ends) < size
     near = _keep_edges(backend, graph, small[:, 0] | small[:, 1])
-    edges, firsts = Edges(near.ends, cost(near)), lookup(backend, graph.first, near.ends).astype(np.int64)
-    # Ties go by the two regions' first pixels, the earlier first.
+    return Offers(Edges(near.ends, cost(near)), lookup(backend, graph.first, near.ends), size)
+
+
+def absorb(backend: Backend, graph: RegionGraph, offers: Offers) -> RegionGraph:
+    forest = forest_of(backend, graph)
+    take_offers(backend, offers, forest)
+    return contract(backend, graph, forest)
+
+
+def take_offers(backend: Backend, offers: Offers, forest: Forest) -> tuple[Array, Array]:
+    """Run edges through the clean-up rule, cheapest first. Returns their order, and their fates in that order."""
+    xp, firsts = backend.xp, offers.firsts
+    if firsts.dtype == np.int64:  # their ranks sort alike, and two of those fit in one key
+        firsts = xp.searchsorted(xp.sort(firsts.ravel()), firsts)
+    firsts = firsts.astype(np.int64, copy=False)
     ties = xp.minimum(firsts[:, 0], firsts[:, 1]) << 31 | xp.maximum(firsts[:, 0], firsts[:, 1])
-    merge(backend, edges, backend.argsort(edges.weights, ties), by_size(size), forest)
-    return _contract(backend, graph, forest)
+    order = backend.argsort(offers.edges.weights, ties)
+    return order, merge(backend, offers.edges, order, by_size(offers.size), forest)
 
 
 def _colour_gaps(backend: Backend, graph: RegionGraph, lightness: float) -> Array:
@@ -126,13 +165,18 @@ def _colour_gaps(backend: Backend, graph: RegionGraph, lightness: float) -> Arra
     return gaps
 
 
-def _forest(backend: Backend, graph: RegionGraph) -> Forest:
-    size = graph.sums[:, -1].astype(np.int32)
+def forest_of(backend: Backend, graph: RegionGraph) -> Forest:
+    return singletons(backend, _sizes(backend, graph))
+
+
+def _sizes(backend: Backend, graph: RegionGraph) -> Array:
+    size = backend.xp.minimum(graph.sums[:, -1], np.iinfo(np.int32).max).astype(np.int32)
     size[0] = 0
-    return singletons(backend, size)
+    return size
 
 
-def _contract(backend: Backend, graph: RegionGraph, forest: Forest) -> RegionGraph:
+def contract(backend: Backend, graph: RegionGraph, forest: Forest) -> RegionGraph:
+    """Return the graph whose regions are a forest's trees."""
     xp, regions = backend.xp, find_regions(backend, forest, graph.first)
     sums = xp.zeros((len(regions.first), graph.sums.shape[1]), np.int64)
     for column in range(sums.shape[1]):  # NumPy adds single columns many times faster than rows
@@ -141,7 +185,7 @@ def _contract(backend: Backend, graph: RegionGraph, forest: Forest) -> RegionGra
     graph = RegionGraph(sums, regions.first, ends, graph.lengths, lookup(backend, regions.of_node, graph.of_start))
     graph = _keep_edges(backend, graph, ends[:, 0] != ends[:, 1])
     # A plane holds at most three distinct pairs a region, so past this many, most edges are repeats.
-    return _distinct(backend, graph) if len(graph.ends) > 8 * len(sums) else graph
+    return distinct(backend, graph) if len(graph.ends) > 8 * len(sums) else graph
 
 
 def _keep_edges(backend: Backend, graph: RegionGraph, chosen: Array) -> RegionGraph:
@@ -149,7 +193,8 @@ def _keep_edges(backend: Backend, graph: RegionGraph, chosen: Array) -> RegionGr
     return graph._replace(ends=graph.ends.take(kept, axis=0), lengths=graph.lengths.take(kept))
 
 
-def _distinct(backend: Backend, graph: RegionGraph) -> RegionGraph:
+def distinct(backend: Backend, graph: RegionGraph) -> RegionGraph:
+    """Return a graph with one edge for each pair of regions."""
     ends, pair_of = distinct_pairs(backend, graph.ends, len(graph.sums))
     lengths = backend.xp.zeros(len(ends), np.int32)
     backend.xp.add.at(lengths, pair_of, graph.lengths)

@@ -54,43 +54,75 @@ class _Features(NamedTuple):
     margin: int
 
 
-def seek_modes(picture: Picture, window: Window, in_lab: bool, tol: float, max_iter: int) -> Modes:
+class Excerpt(NamedTuple):
+    """What is different about a picture that is cut from a larger image."""
+
+    #: The pixels that move.
+    box: Box
+    #: The :func:`largest_colour` of the whole image.
+    largest: float
+    #: A point stops once it is further from its pixel than this many samples along each axis.
+    leash: tuple[float, ...]
+
+
+def seek_modes(
+    picture: Picture, window: Window, in_lab: bool, tol: float, max_iter: int, excerpt: Excerpt | None = None
+) -> Modes:
     """Move every pixel until a step is shorter than ``tol`` radii, or ``max_iter`` steps are taken."""
     backend, shape, channels = picture.backend, picture.shape, picture.channels
-    axes, boxes = max(len(shape), 2), _boxes(picture, window)
-    features = _fixed_point(picture, window, in_lab)
+    moving, largest, leash = excerpt or Excerpt(picture.box, 0, ())
+    axes, boxes = max(len(shape), 2), _boxes(picture, moving, window)
+    features = _fixed_point(picture, window, in_lab, largest)
     stretch = [step * step if step < math.inf else 0 for step in window.spacing]
     range_squared = min(window.range_radius * features.unit, 1e12) ** 2
     exchange = range_squared / window.spatial_radius**2
     measures = [*window.radii, *stretch, window.spatial_radius**2, exchange, min(tol, 10) ** 2 * range_squared]
-    on_device = backend.adopt(np.array(measures, np.float32))
+    on_device = backend.adopt(np.array(measures + _three(leash, math.inf), np.float32))
     points = backend.xp.empty((*shape, axes + channels), np.float32)
 
     def shift(box: Box) -> None:
         corner, extent = _three([side.start for side in box], 0), _three(box_shape(box), 1)
+        pixels = math.prod(box_shape(box))
         storage = features.stride, features.values.shape[1], features.margin
         layout = backend.adopt(
             np.array([*corner, *extent, *_three(shape, 1), *window.spans, *storage, max_iter], np.int64)
         )
-        backend.launch("shift_points", math.prod(extent), features.values, axes, channels, layout, on_device, points)
+        backend.launch("shift_points", pixels, features.values, axes, channels, layout, on_device, points)
 
     backend.map(shift, boxes)
     weights = [each / window.spatial_radius**2 for each in stretch[-axes:]] + [1 / range_squared] * channels
-    return Modes(points, axes, features.unit, np.array(weights, np.float32))
+    return Modes(backend.xp.ascontiguousarray(points[moving]), axes, features.unit, np.array(weights, np.float32))
 
 
-def _three(values: Sequence[int], filler: int) -> list[int]:
+def largest_colour(picture: Picture, in_lab: bool) -> float:
+    """Return the largest magnitude among a picture's colours, which decides their fixed point."""
+    return max(picture.backend.map(lambda box: _colours(picture, box, in_lab)[1], _colour_boxes(picture)))
+
+
+def _colours(picture: Picture, box: Box, in_lab: bool) -> tuple[Array, float]:
+    planes = picture.read(box)
+    planes = to_lab(picture.backend, planes) if in_lab else planes
+    planes = planes.clip(-1e30, 1e30).astype(np.float32)
+    return planes, float(picture.backend.xp.fmax(abs(planes), 0).max())  # host sync: one number
+
+
+def _colour_boxes(picture: Picture) -> list[Box]:
+    tile = picture.backend.tile_pixels(math.prod(picture.shape), 24 * picture.channels)
+    return Tiling.even(picture.shape, tile).boxes
+
+
+def _three(values: Sequence[float], filler: float) -> list[float]:
     return [filler] * (3 - len(values)) + list(values)
 
 
-def _boxes(picture: Picture, window: Window) -> list[Box]:
+def _boxes(picture: Picture, box: Box, window: Window) -> list[Box]:
     """Pixels take very different times, so each thread gets several boxes."""
-    pixels = math.prod(picture.shape)
+    pixels = math.prod(box_shape(box))
     tile = picture.backend.tile_pixels(pixels, 1)
-    return Tiling.even(picture.shape, tile if tile >= pixels else max(tile * 64 // math.prod(window.spans), 256)).boxes
+    return Tiling.of_box(box, tile if tile >= pixels else max(tile * 64 // math.prod(window.spans), 256)).boxes
 
 
-def _fixed_point(picture: Picture, window: Window, in_lab: bool) -> _Features:
+def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float) -> _Features:
     backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
     # NaN between the rows keeps a window from wrapping round. An odd number of cache lines spreads rows over the cache.
     stride, margin = (shape[-1] + window.spans[2] + VECTOR) | VECTOR, window.spans[2] + VECTOR
@@ -100,14 +132,11 @@ def _fixed_point(picture: Picture, window: Window, in_lab: bool) -> _Features:
     values[:, :margin] = values[:, -margin:] = rows[..., shape[-1] :] = np.nan
 
     def fill(box: Box) -> float:
-        planes = picture.read(box)
-        planes = to_lab(backend, planes) if in_lab else planes
-        planes = planes.clip(-1e30, 1e30).astype(np.float32)
-        rows[:, *box] = planes
-        return float(xp.fmax(abs(planes), 0).max())  # host sync: one number
+        rows[:, *box], most = _colours(picture, box, in_lab)
+        return most
 
-    boxes = Tiling.even(shape, backend.tile_pixels(math.prod(shape), 24 * picture.channels)).boxes
-    largest = max(ORDINARY_VALUE, *backend.map(fill, boxes))
+    boxes = _colour_boxes(picture)
+    largest = max(ORDINARY_VALUE, largest, *backend.map(fill, boxes))
     # Each lane's sum is a whole number below 2 ** 24, which float32 holds exactly.
     points_in_a_lane = window.spans[0] * window.spans[1] * -(-window.spans[2] // VECTOR)
     unit = 2.0 ** math.floor(math.log2(2**24 / (largest * points_in_a_lane)))

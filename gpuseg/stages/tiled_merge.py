@@ -57,16 +57,35 @@ def merge_in_tiles(
     backend: Backend, tiling: Tiling, graph_of: BoxGraph, rules: tuple[Rule, Rule], start_label: int
 ) -> Array:
     """Return the labels of a grid whose edges all go through the paper's rule, and then through the clean-up rule."""
-    tiles, shape = tiling.boxes, tiling.shape
+
+    def name(remainder: Remainder) -> Array:
+        return raster_labels(backend, remainder.first, start_label)
+
+    return merge_part(backend, tiling, tiling.shape, graph_of, rules, name)[1]
+
+
+def merge_part(
+    backend: Backend,
+    tiling: Tiling,
+    shape: tuple[int, ...],
+    graph_of: BoxGraph,
+    rules: tuple[Rule, Rule],
+    name: Callable[[Remainder], Array],
+) -> tuple[Remainder, Array]:
+    """Merge the box that a tiling covers, in a grid of this shape.
+
+    Returns its remainder, and a grid in which each pixel of the box has what ``name`` gives for its node there.
+    """
+    tiles = tiling.boxes
     regions = backend.xp.empty(shape, np.int32)
     remainders = backend.map(lambda box: _merge_tile(backend, box, graph_of, rules, regions), tiles)
 
     levels = []
     while len(remainders) > 1:
-        tiling, remainders, renumbering = _merge_level(backend, tiling, remainders, rules)
+        tiling, remainders, renumbering = _merge_level(backend, tiling, shape, remainders, rules)
         levels.append(renumbering)
 
-    label_of = [raster_labels(backend, remainders[0].first, start_label)]
+    label_of = [name(remainders[0])]
     for level in reversed(levels):
         label_of = [label_of[group].take(numbers) for group, numbers in level]
     labels = regions if label_of[0].dtype == regions.dtype else backend.xp.empty(shape, label_of[0].dtype)
@@ -75,7 +94,7 @@ def merge_in_tiles(
         labels[tiles[tile]] = lookup(backend, label_of[tile], regions[tiles[tile]])
 
     backend.map(paint, range(len(tiles)))
-    return labels
+    return remainders[0], labels
 
 
 def _merge_tile(backend: Backend, box: Box, graph_of: BoxGraph, rules: tuple[Rule, Rule], out: Array) -> Remainder:
@@ -106,7 +125,7 @@ def _merge_tile(backend: Backend, box: Box, graph_of: BoxGraph, rules: tuple[Rul
 
 
 def _merge_level(
-    backend: Backend, tiling: Tiling, remainders: list[Remainder], rules: tuple[Rule, Rule]
+    backend: Backend, tiling: Tiling, shape: tuple[int, ...], remainders: list[Remainder], rules: tuple[Rule, Rule]
 ) -> tuple[Tiling, list[Remainder], list[tuple[int, Array]]]:
     """Merge a level's boxes in groups, emptying ``remainders`` so that each is freed once it is used.
 
@@ -118,14 +137,24 @@ def _merge_level(
     remainders.clear()
 
     def merge_group(group: int) -> Remainder:
-        starts = np.cumsum([0] + [len(part.size) for part in groups[group]]).tolist()
-        whole = _concatenate(backend, groups[group], starts)
-        remainder, region_of = _merge_remainder(backend, whole, coarse.boxes[group], coarse.shape, rules)
-        for member, (start, stop) in zip(members[group], pairwise(starts), strict=True):
-            renumbering[member] = group, region_of[start:stop]
+        remainder, numbers = merge_remainders(backend, groups[group], coarse.boxes[group], shape, rules)
+        for member, its_numbers in zip(members[group], numbers, strict=True):
+            renumbering[member] = group, its_numbers
         return remainder
 
     return coarse, backend.map(merge_group, range(len(groups))), renumbering
+
+
+def merge_remainders(
+    backend: Backend, parts: list[Remainder], box: Box, shape: tuple[int, ...], rules: tuple[Rule, Rule]
+) -> tuple[Remainder, list[Array]]:
+    """Merge the remainders that fill a box, emptying ``parts``.
+
+    Returns what remains of them, and for each part, its nodes' regions in that.
+    """
+    starts = np.cumsum([0] + [len(part.size) for part in parts]).tolist()
+    remainder, region_of = _merge_remainder(backend, _concatenate(backend, parts, starts), box, shape, rules)
+    return remainder, [region_of[start:stop] for start, stop in pairwise(starts)]
 
 
 def _concatenate(backend: Backend, parts: list[Remainder], starts: list[int]) -> Remainder:

@@ -79,6 +79,7 @@ def _version(axes: int, channels: int, tall: int) -> Callable[..., None]:
         stride, plane, margin, max_iter = layout[12], layout[13], layout[14], layout[15]
         radius, stretch = (measures[0], measures[1], measures[2]), (measures[3], measures[4], measures[5])
         reach, exchange, tolerance = measures[6], measures[7], measures[8]
+        leash = measures[9], measures[10], measures[11]
         padded_y, padded_x = (LANES, LANES) if tall else (-(-span_y // LANES) * LANES, -(-span_x // LANES) * LANES)
         # 0, 1, 2... and the same with NaN past the window's last row or column, so that no point there is inside.
         counting = np.empty(padded_y + padded_x, np.float32)
@@ -158,18 +159,20 @@ def _version(axes: int, channels: int, tall: int) -> Callable[..., None]:
                     # Move to their mean.
                     for i in range(unsettled):
                         mode, found_inside, moved = line_modes + moving[i] * width, totals[i * room], np.float32(0)
+                        near = True
                         if found_inside:
                             for k in range(axes):
                                 total = totals[i * room + 1 + k] + found_inside * firsts[3 * i + flat + k]
                                 mean = np.float32(total) / np.float32(found_inside)
                                 change, modes[at(mode + k)] = mean - modes[at(mode + k)], mean
                                 moved += change * change * stretch[flat + k]
+                                near &= abs(mean) <= leash[flat + k]
                             moved *= exchange
                             for k in range(axes, width):
                                 mean = np.float32(totals[i * room + 1 + k]) / np.float32(found_inside)
                                 change, modes[at(mode + k)] = mean - modes[at(mode + k)], mean
                                 moved += change * change
-                        going_on[i] = (moved > 0) & (moved >= tolerance)
+                        going_on[i] = (moved > 0) & (moved >= tolerance) & near
 
                     stepped, unsettled = unsettled, 0
                     for i in range(stepped):

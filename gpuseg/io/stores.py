@@ -1,0 +1,49 @@
+"""Zarr stores on disk."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .write import temporary_beside
+
+
+def import_zarr() -> Any:
+    try:
+        import zarr
+    except ImportError as error:
+        raise RuntimeError('this needs Zarr; install gpuseg with the extra "zarr"') from error
+    return zarr
+
+
+def is_store(path: Path) -> bool:
+    """Return whether a path is a folder that holds a Zarr array or group."""
+    return any(os.path.isfile(path / name) for name in ("zarr.json", ".zarray", ".zgroup"))  # noqa: PTH113
+
+
+def open_store(path: Path) -> Any:
+    zarr = import_zarr()
+    stored = zarr.open(path, mode="r")
+    if not isinstance(stored, zarr.Array):
+        raise ValueError(f"it is a Zarr group; give the path of one of its arrays ({', '.join(sorted(stored)[:5])})")
+    return stored
+
+
+@contextmanager
+def atomic_store(path: Path) -> Iterator[Path]:
+    """Name a hidden folder beside `path`, which takes the place of the store there if all goes well."""
+    temporary, replaced = temporary_beside(path), temporary_beside(path)
+    try:
+        yield temporary
+        if is_store(path):
+            path.rename(replaced)
+        temporary.rename(path)
+    finally:
+        if replaced.exists() and not path.exists():
+            replaced.rename(path)
+        for folder in (temporary, replaced):
+            shutil.rmtree(folder, ignore_errors=True)
