@@ -13,10 +13,16 @@ from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
+from gpuseg.inputs.axes import find_channel_axis
+from gpuseg.inputs.picture import check_room, file_axes
 from gpuseg.io import Image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors
-from gpuseg.io.stamps import read_stamp
+from gpuseg.io.lazy import open_on_disk
+from gpuseg.io.stamps import list_store, read_stamp
+from gpuseg.io.stores import is_store
+from gpuseg.tiled.job import METHODS as TILED
 
+_SMALL_FILE = 1 << 18  # bytes; reading the header of a smaller file twice would cost more than it saves
 _DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
 
 
@@ -28,6 +34,12 @@ class FileOptions(NamedTuple):
     overwrite: bool
     #: Outputs that are up to date are kept.
     resume: bool
+    tile: int | None = None
+    scratch: Path | None = None
+
+
+class NeedsTiles(ValueError):
+    """A file is not to be segmented whole."""
 
 
 class Target(NamedTuple):
@@ -90,12 +102,33 @@ class FileJob(Job):
                     check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
                     task.due.append(Target(kind, number, path, stamp))
         if task.due:
-            work.source, work.mask = self._read(task.path), self.mask
+            self._check_whole(task)
+            work.source, work.mask = self.one_picture(read_image(task.path, page=self.files.page)), self.mask
         else:
             work.settle()
 
-    def _read(self, path: Path) -> Image:
-        image = read_image(path, page=self.files.page)
+    def _check_whole(self, task: Task) -> None:
+        """Turn to tiles before any pixel is read, if the request or the file's header calls for them."""
+        if is_store(task.path) or any(target.path.suffix.lower() == ".zarr" for target in task.due):
+            raise NeedsTiles("only felzenszwalb and mean-shift read and write Zarr")
+        if self.files.tile:
+            raise NeedsTiles
+        if self.method not in TILED or not task.path.is_file() or task.path.stat().st_size < _SMALL_FILE:
+            return
+        with open_on_disk(task.path, self.files.page) as image:
+            if image:
+                shape, backend = image.pixels.shape, select_backend(self.device)
+                axis = find_channel_axis(shape, file_axes(self.one_picture(image), self.channel_axis, None)[0])
+                spatial = tuple(length for index, length in enumerate(shape) if index != axis)
+                need = TILED[self.method].whole_bytes(len(spatial), 1 if axis is None else shape[axis])
+                try:
+                    with backend.active():
+                        check_room(backend, spatial, need)
+                except ValueError as error:  # more pixels than one call can number
+                    raise NeedsTiles(str(error)) from error
+
+    def one_picture(self, image: Image) -> Image:
+        """Refuse a file of several pages, unless they make a volume."""
         axes = image.tags["axes"]
         pages = image.pixels.shape[: max(axes.find("YX"), 0)]
         if not pages or axes.startswith("ZYX") or self.channel_axis != "auto":
@@ -134,6 +167,8 @@ def _levels_for(path: Path, values: np.ndarray) -> np.ndarray:
 def _digest(path: Path) -> str:
     """Return a hash of a file's content, which unlike its date cannot stay the same when it is replaced."""
     with file_errors("read", path):
+        if is_store(path):
+            return hashlib.sha256(list_store(path)).hexdigest()
         if path.exists() and not path.is_file():
             return ""  # reading the picture says what it is instead
         with path.open("rb", buffering=0) as file:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from gpuseg.io.errors import one_line, printable
 from gpuseg.io.stamps import read_stamp
+from gpuseg.io.stores import is_store
 
 SUFFIXES = frozenset(
     """
     .apng .bmp .btf .cin .dds .dib .dpx .exr .fits .gif .hdr .j2k .jfif .jp2 .jpe .jpeg .jpg .jxl .mpo .npy
-    .pbm .pfm .pgm .png .pnm .ppm .psd .sgi .svs .tf8 .tga .tif .tiff .webp .avif .heic .heif
+    .pbm .pfm .pgm .png .pnm .ppm .psd .sgi .svs .tf8 .tga .tif .tiff .webp .avif .heic .heif .zarr
     """.split()  # noqa: SIM905
 )
 
@@ -36,7 +37,7 @@ def absolute(path: str | Path) -> Path:
 
 
 def is_one_file(inputs: Sequence[str]) -> bool:
-    return len(inputs) == 1 and not Path(inputs[0]).is_dir() and not _is_glob(inputs[0])
+    return len(inputs) == 1 and not _is_folder(Path(inputs[0])) and not _is_glob(inputs[0])
 
 
 def find_pictures(inputs: Sequence[str]) -> Found:
@@ -51,7 +52,7 @@ def find_pictures(inputs: Sequence[str]) -> Found:
             matches = glob.iglob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
             candidates = (file for match in matches for file in _walk(root / match, found))
         else:
-            root, candidates = path if path.is_dir() else path.parent, _walk(path, found)
+            root, candidates = path if _is_folder(path) else path.parent, _walk(path, found)
         roots.append(root)
         pictures, named = 0, str(path)
         for file in candidates:
@@ -69,6 +70,11 @@ def find_pictures(inputs: Sequence[str]) -> Found:
     return found
 
 
+def _is_folder(path: Path) -> bool:
+    """A Zarr store counts as one file."""
+    return os.path.isdir(path) and not is_store(path)  # noqa: PTH112
+
+
 def _is_glob(text: str) -> bool:
     return bool(re.search(r"[*?]|\[.+\]", text)) and not os.path.lexists(text)
 
@@ -83,7 +89,7 @@ def _is_picture(file: str, named: bool) -> bool:
 
 def _walk(path: Path, found: Found, above: frozenset[str] = frozenset()) -> Iterator[str]:
     """Yield a file, or all files under a folder. Links are followed, unless they lead back up."""
-    if not os.path.isdir(path):  # noqa: PTH112
+    if not _is_folder(path):
         yield str(path)
     elif (real := os.path.realpath(path)) not in above:
         try:

@@ -24,7 +24,7 @@ class HierarchyJob(FileJob):
         return list(self.cuts) if kind == LABELS and len(self.cuts) > 1 else [""]
 
     def compute(self, picture: Any) -> Any:
-        tree = hierarchy(picture, start_label=self.options["start_label"])
+        tree = hierarchy(picture, spacing=self.options["spacing"], start_label=self.options["start_label"])
         labels = [tree.cut(**arguments) for arguments in self.cuts.values()]
         return {LABELS: labels, CONTOURS.name: [tree.contours()] if self.wants(CONTOURS) else []}
 

@@ -16,12 +16,23 @@ from gpuseg.batch.job import Work
 from gpuseg.cli.errors import as_one_line
 from gpuseg.cli.file_job import FileJob, FileOptions, Task
 from gpuseg.cli.finding import Found, absolute, find_pictures, is_one_file
-from gpuseg.cli.options import CHANNEL_AXIS, DATA_RANGE, THREADS, Command, option, whole_number
+from gpuseg.cli.options import (
+    CHANNEL_AXIS,
+    DATA_RANGE,
+    THREADS,
+    Command,
+    option,
+    positive_number,
+    several,
+    whole_number,
+)
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
 from gpuseg.cli.report import Report
+from gpuseg.cli.tiles import segment_in_tiles, wants_tiles
 from gpuseg.io.errors import one_line
 from gpuseg.io.write import remove_abandoned
 from gpuseg.methods import method_named
+from gpuseg.tiled.job import METHODS as TILED
 
 INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 _COMPILING = "Compiling for this machine. Only a first run takes this long."
@@ -30,6 +41,15 @@ _USAGE = """
 INPUT is files, folders and globs. OUTPUT is a label file for one input file, and else a folder, which mirrors
 their tree. Run the same command again to finish what is left of a folder.
 """
+_SPACING = option("spacing", type=several(positive_number()), help="The distance between samples along each axis.")
+_TILE_OPTIONS = [
+    option("tile", type=whole_number(least=1), help="Work in tiles of this side. By default, only if memory is short."),
+    option(
+        "scratch",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="The folder for the temporary file of tiles. By default, that of the labels.",
+    ),
+]
 
 
 def method_command(method: str, *own_options: click.Option, job: type[FileJob] = FileJob) -> click.Command:
@@ -53,8 +73,10 @@ def method_command(method: str, *own_options: click.Option, job: type[FileJob] =
             click.Argument(["inputs"], nargs=-1, required=True, metavar="INPUT..."),
             option("output", "-o", required=True, metavar="OUTPUT", help="A .tif, .png or .npy file, or a folder."),
             *own_options,
+            *([_SPACING] if "spacing" in parameters else []),
             *(_output_option(output) for output in outputs),
-            *_shared_options(),
+            *(_TILE_OPTIONS if method in TILED else []),
+            *_shared_options(["tif", "png", "npy"] + ["zarr"] * (method in TILED)),
         ],
     )
 
@@ -64,8 +86,8 @@ def _output_option(output: Output) -> click.Option:
     return option(output.name, is_flag=False, flag_value="", default=None, metavar="[PATH]", help=text)
 
 
-def _shared_options() -> list[click.Option]:
-    label_formats, picture_formats = click.Choice(["tif", "png", "npy"]), click.Choice(["png", "jpg", "tif"])
+def _shared_options(formats: list[str]) -> list[click.Option]:
+    label_formats, picture_formats = click.Choice(formats), click.Choice(["png", "jpg", "tif"])
     return [
         option("format", type=label_formats, default="tif", help="Of the label files in a folder."),
         option("picture_format", type=picture_formats, default="png", help="Of pictures that are given no name."),
@@ -99,6 +121,8 @@ def _run_command(
     scheduler: str | None,
     overwrite: bool,
     as_json: bool,
+    tile: int | None = None,
+    scratch: Path | None = None,
     **options: Any,
 ) -> None:
     with ExitStack() as stack:
@@ -112,7 +136,8 @@ def _run_command(
                 mask = mask and mask.absolute()
             else:
                 select_backend(options["device"])
-            job = kind_of_job(method, options, FileOptions(layout, page, volume, mask, overwrite, resume=not one_file))
+            files = FileOptions(layout, page, volume, mask, overwrite, not one_file, tile, scratch)
+            job = kind_of_job(method, options, files)
             found = find_pictures(inputs)
             if mask and len(found.files) > 1 and str(absolute(mask)) in found.files:
                 found.files.remove(str(absolute(mask)))
@@ -139,6 +164,8 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
         report.problem(*problem)
     with closing(run(job, map(work_for, map(Path, found.files)), client)) as works:
         for work in works:
+            if wants_tiles(job, work):
+                work = segment_in_tiles(job, work.task, client)
             report.add(work.task, work.result, work.error)
             folders.update(path.parent for path in work.task.outputs)
             if getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):

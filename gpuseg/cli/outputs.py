@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuseg.io import check_output
+from gpuseg.io.blocks import check_block_output
 from gpuseg.io.errors import file_errors
 from gpuseg.io.stamps import is_unchanged, read_stamp
+from gpuseg.io.stores import is_store
 
 
 class Output(NamedTuple):
@@ -48,7 +50,11 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
 
     def add(kind: str, place: str, ending: str) -> None:
         path = layout.places[kind] = Path(place)
-        if one_file and path.suffix and not path.is_dir() and not place.endswith(("/", "\\")):
+        if path.suffix.lower() == ".zarr" and kind == LABELS:
+            if not one_file:
+                raise ValueError(f"{place!r} names one store, and there may be many inputs; give a folder")
+            check_block_output(path)
+        elif one_file and path.suffix and not path.is_dir() and not place.endswith(("/", "\\")):
             check_output(path, "labels" if kind == LABELS else "image")
         elif path.exists() and not path.is_dir():
             raise ValueError(f"{place!r} is a file; give a folder for the outputs")
@@ -73,7 +79,7 @@ def check_replaceable(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) 
     if not os.path.lexists(path):
         return
     with file_errors("write", path):
-        if path.is_dir():
+        if path.is_dir() and not is_store(path):
             raise ValueError("it is a folder")
         if overwrite:
             return

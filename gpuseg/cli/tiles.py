@@ -1,0 +1,58 @@
+"""Files that the command segments in tiles: Zarr stores, and whatever is too large for the device's memory."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gpuseg.batch.job import Work
+from gpuseg.cli.file_job import FileJob, NeedsTiles, Outcome, Task
+from gpuseg.cli.outputs import LABELS
+from gpuseg.io import open_image
+from gpuseg.io.blocks import check_block_output, write_blocks
+from gpuseg.io.errors import file_errors
+from gpuseg.tiled.job import METHODS, TiledJob
+
+
+def wants_tiles(job: FileJob, work: Work) -> bool:
+    """Return whether a file that was not segmented whole can still be segmented in tiles."""
+    causes = work.error, getattr(work.error, "__cause__", None)
+    too_large = any(isinstance(cause, MemoryError) for cause in causes)
+    return job.method in METHODS and bool(work.task.due) and (too_large or isinstance(work.error, NeedsTiles))
+
+
+def segment_in_tiles(job: FileJob, task: Task, client: Any) -> Work:
+    return Work(None, task=task).attempt(lambda work: work.settle(_segment(job, task, client)))
+
+
+def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
+    for target in task.due:
+        if target.kind != LABELS:
+            raise ValueError(f"it goes in tiles, which give only labels; leave out --{target.kind.replace('_', '-')}")
+    _, _, path, stamp = task.due[0]
+    with file_errors("write", path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    check_block_output(path)
+    shared = {"channel_axis": job.channel_axis, "mask": job.mask, "data_range": job.data_range, "device": job.device}
+    with _ending_cleanly(), open_image(task.path, page=job.files.page) as opened:
+        image = job.one_picture(opened)
+        tiled = TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
+        with tiled.labels(job.files.scratch or path.parent) as labels:
+            write_blocks(path, labels, like=image, stamp=stamp)
+    assert tiled.source.data_range
+    return Outcome([labels.regions], labels.shape, tiled.source.data_range, tiled.workers.backend.name)
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Take ``kill`` as Ctrl-C, so that a large output which is half written is removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
