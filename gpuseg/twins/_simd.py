@@ -1,7 +1,8 @@
-"""Vectors of 16 ``float32`` lanes for Numba, which LLVM maps to whatever registers the CPU has.
+"""Vectors of 16 ``float32`` or 4 ``float64`` lanes for Numba, which LLVM maps to whatever registers the CPU has.
 
-Numba's own vectoriser cannot keep sums in registers across the short rows of a window. Functions that end in
-``_each`` work on a tuple of vectors, one for each channel. Nothing here checks bounds.
+Numba's own vectoriser cannot keep sums in registers across the short rows of a window, and across a narrow block of
+vectors its set-up costs more than the loop. Functions that end in ``_each`` work on a tuple of ``float32`` vectors, one
+for each channel. Nothing here checks bounds.
 """
 
 import operator
@@ -15,75 +16,86 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # it drops the first argument, which its annotations do not say
 
-LANES = 16
+LANES, DOUBLE_LANES = 16, 4
 
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 
 class _VectorType(types.Type):
-    pass
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"{dtype}x{lanes}")
 
 
-_vector = _VectorType("float32x16")
+_vector = _VectorType(types.float32, LANES)
+_VECTOR_OF = {types.float32: _vector, types.float64: _VectorType(types.float64, DOUBLE_LANES)}
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
 
 
 def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(_INTS, list(lanes)))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
 
 
-def _splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_FLOATS, None), scalar, ir.IntType(32)(0))
-    return _shuffle(builder, first, first, [0] * LANES)
+def _splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, lanes), None), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, first, [0] * lanes)
 
 
 def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
-def _load(builder: Any, pointer: Any) -> Any:
-    return builder.load(builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+def _load(builder: Any, pointer: Any, vector: Any = _FLOATS) -> Any:
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
 
-@intrinsic
-def splat(typing: Any, value: Any) -> Any:
-    """Return a number in every lane."""
-    return _vector(types.float32), lambda context, builder, signature, given: _splat(builder, given[0])
+def _splatter(kind: _VectorType) -> Any:
+    def in_every_lane(typing: Any, value: Any) -> Any:
+        return kind(kind.dtype), lambda context, builder, signature, given: _splat(builder, given[0], kind.lanes)
+
+    return intrinsic(in_every_lane)
+
+
+#: Return a number in every lane, as ``float32`` and as ``float64``.
+splat, spread = map(_splatter, _VECTOR_OF.values())
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        return _load(builder, _element(context, builder, array, *given))
+    """Return the vector that starts at ``array[index]``, of the array's dtype."""
+    kind = _VECTOR_OF[array.dtype]
 
-    return _vector(array, types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return _load(builder, _element(context, builder, array, *given), context.get_value_type(kind))
+
+    return kind(array, types.int64), generate
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         pointer = _element(context, builder, array, *given[:2])
-        builder.store(given[2], builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+        builder.store(given[2], builder.bitcast(pointer, given[2].type.as_pointer()), align=4)
 
-    return types.void(array, types.int64, vector), generate
+    return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
+def _define(operation: Callable[..., Any], instruction: str) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        return _vector(a, b), lambda context, builder, signature, given: getattr(builder, instruction)(*given)
+        return a(a, a), lambda context, builder, signature, given: getattr(builder, instruction)(*given)
 
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _vector else None)
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b and isinstance(a, _VectorType) else None)
+    return apply
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+#: The operators ``+``, ``-`` and ``*``, which also go by these names.
+plus, minus, times = _define(operator.add, "fadd"), _define(operator.sub, "fsub"), _define(operator.mul, "fmul")
 
 
 def _reader(read: Callable[..., Any]) -> Any:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuseg.twins._jit import at, twin
-from gpuseg.twins._lanes import LANES, load, plus, store
+from gpuseg.twins._simd import DOUBLE_LANES as LANES
+from gpuseg.twins._simd import load, plus, store
 
 
 @twin
