@@ -59,6 +59,13 @@ def test_the_command(client, tmp_path, monkeypatch):
     assert "6 already done" in CliRunner().invoke(main, ["felzenszwalb", "in", "-o", "out"]).stdout
 
 
+def test_the_command_in_tiles(client, tmp_path):
+    write_image(tmp_path / "in.png", STACK[0])
+    arguments = [str(tmp_path / "in.png"), "-o", str(tmp_path / "out.tif"), "--scheduler", client.scheduler.address]
+    assert CliRunner().invoke(main, ["felzenszwalb", *arguments, "--tile", "10"]).exit_code == 0
+    assert_array_equal(read_image(tmp_path / "out.tif").pixels, segment_batch(STACK[:1])[0])
+
+
 def test_a_worker_is_killed_mid_run(client):
     expected, processes = segment_batch(STACK), client.run(os.getpid)
     results = iter_segment((STACK[index % 6] for index in range(300)), client=client)

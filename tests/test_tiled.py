@@ -172,5 +172,8 @@ def test_refusals(arguments, message):
 
 
 def test_an_image_too_large_for_one_call_is_sent_here():
+    image = np.broadcast_to(np.uint8(0), (10**6, 10**6))
     with pytest.raises(MemoryError, match="segment_tiled"):
-        gpuseg.felzenszwalb(np.broadcast_to(np.uint8(0), (10**6, 10**6)), device="cpu")
+        gpuseg.felzenszwalb(image, device="cpu")
+    with pytest.raises(MemoryError, match="tile=900000 is too large"):
+        segment_tiled(image, tile=900_000, device="cpu")

@@ -86,7 +86,8 @@ def test_hdf5():
     ("pixels", "options"),
     [
         (IMAGE, {"tile": (16, 16), "compression": "zlib"}),
-        (IMAGE.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 7}),
+        (IMAGE * np.uint16(200), {"byteorder": ">", "metadata": None}),
+        (IMAGE.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate", "compression": "lzw"}),
         (np.dstack([IMAGE, (IMAGE[..., 0] < 150) * np.uint8(255)]), {"extrasamples": ["unassalpha"]}),
         (IMAGE[..., 0] // 8 * np.uint16(99), {"extratags": [(42113, "s", 0, "1584", True)], "metadata": None}),
         (IMAGE[..., 0], {"colormap": np.random.default_rng(0).integers(0, 65536, (3, 256), np.uint16)}),

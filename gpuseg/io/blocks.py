@@ -67,7 +67,7 @@ def copy_blocks(labels: Any, target: Any) -> None:
     for axis in reversed(range(len(shape))):
         sides[axis] *= min(max(BLOCK_PIXELS // math.prod(sides), 1), -(-shape[axis] // sides[axis]))
     boxes = Tiling.regular(shape, sides).boxes
-    with closing(stream_on_threads(labels.__getitem__, boxes, ahead=2)) as blocks:
+    with closing(stream_on_threads(labels.__getitem__, boxes, ahead=get_threads() + 1)) as blocks:
         for box, block in zip(boxes, blocks, strict=True):
             target[box] = block
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +74,21 @@ class _TiffPixels:
         #: An image of one made-up pixel, which has the file's type, channels and tags.
         self.sample = self._view(np.zeros(one_pixel, part.dtype), None)
         self.shape, self.dtype = shape + self.sample.pixels.shape[len(shape) :], self.sample.pixels.dtype
+        tiff.filehandle.set_lock(True)
+        self._opened: dict[int, Any] = {}
+        self._lock = threading.Lock()
 
-    @cached_property
-    def _stored(self) -> list[Any]:
-        zarr, level = import_zarr(), {"level": 0} if hasattr(self._part, "levels") else {}
-        self._tiff.filehandle.set_lock(True)
-        stores = [self._part.aszarr(**level), *([] if self._mask_page is None else [self._mask_page.aszarr()])]
-        return [zarr.open(store, mode="r") for store in stores]
+    def _stored(self, part: Any) -> Any:
+        """Return the samples of a page or a series. Raw ones are mapped, as they may all be in one strip."""
+        is_series = hasattr(part, "levels")
+        with self._lock:
+            offset = part.dataoffset if is_series else part.dataoffsets[0] if part.keyframe.is_final else None
+            if offset is not None:
+                return np.memmap(self.filename, part.dtype.newbyteorder(self._tiff.byteorder), "r", offset, part.shape)
+            if id(part) not in self._opened:
+                zarr = import_zarr()
+                self._opened[id(part)] = zarr.open(part.aszarr(level=0) if is_series else part.aszarr(), mode="r")
+            return self._opened[id(part)]
 
     def _view(self, samples: np.ndarray, valid: np.ndarray | None) -> Image:
         page = self._part.keyframe
@@ -89,9 +97,10 @@ class _TiffPixels:
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         sides = dict(zip(self._spatial, key, strict=False))
         with file_errors("read", self.filename):
-            samples, *mask = self._stored
+            samples = self._stored(self._part)
             stored = samples[tuple(sides.get(index, slice(None)) for index in range(samples.ndim))]
-            image = self._view(stored, mask[0][key[: len(sides)]] != 0 if mask else None)
+            valid = None if self._mask_page is None else self._stored(self._mask_page)[key[: len(sides)]] != 0
+            image = self._view(np.array(stored, self._part.dtype), valid)
         if image.mask is None:
             return image.pixels
         missing = ~image.mask if image.channel_axis is None else ~image.mask[..., None]

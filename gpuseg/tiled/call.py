@@ -30,7 +30,7 @@ def segment_tiled(
     ----------
     array : array-like or path
         Anything that slices like an array: a memory map, or a Zarr, Dask or HDF5 array. Or the path of a Zarr array,
-        a TIFF or an NPY file, or what :func:`gpuseg.io.open_image` gives. ``mask`` may be stored likewise.
+        a TIFF or an NPY file, or what :func:`gpuseg.io.open_image` gives. ``mask`` too is only sliced.
     method : "felzenszwalb" or "mean_shift"
     out : array-like or path, optional
         An integer array of the image's spatial shape to fill, or a ``.zarr``, ``.tif`` or ``.npy`` path to make.

@@ -24,7 +24,8 @@ class Scratch:
     def __init__(self, folder: Any) -> None:
         if folder is not None and not (isinstance(folder, str | os.PathLike) and Path(folder).is_dir()):
             raise ValueError(f"scratch={folder!r} is not a folder; give one that exists, on a disk with room")
-        self._file, self._lock = tempfile.TemporaryFile(dir=folder and str(folder)), threading.Lock()  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(dir=None if folder is None else str(folder))  # noqa: SIM115
 
     def close(self) -> None:
         self._file.close()
