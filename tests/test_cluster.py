@@ -221,6 +221,16 @@ def test_too_many_points_for_a_matrix_turn_to_landmarks(monkeypatch):
     assert same_clusters(model.labels_, TRUTH)
 
 
+def test_points_beyond_the_landmarks_seed_no_cluster(device):
+    points, truth = make_blobs(1500, centers=[[0, 0], [14, 0]], random_state=0)
+    assert same_clusters(SpectralClustering(2, gamma=5, n_landmarks=120, device=device).fit_predict(points), truth)
+
+
+def test_too_narrow_an_affinity_for_landmarks_is_reported():
+    with pytest.warns(UserWarning, match="at gamma=200, most points are beyond the reach of the 20 landmarks"):
+        SpectralClustering(3, gamma=200, n_landmarks=20, device="cpu").fit(BLOBS)
+
+
 def test_a_dense_graph_in_pieces_has_the_right_eigenvalues(backend):
     rng = np.random.default_rng(0)
     piece = np.append(rng.integers(0, 2, 199), 2)

@@ -1,5 +1,6 @@
 """Spectral clustering: a normalized cut of a graph of points."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +20,13 @@ from gpuseg.spectral.cuts import BY_CLUSTERING
 from gpuseg.spectral.dense import graph_of_matrix
 from gpuseg.stages.neighbours import nearest_neighbours
 from gpuseg.stages.point_grid import cell_order
+from gpuseg.stages.point_modes import nearest_centres
 
 AFFINITIES = ("rbf", "nearest_neighbors", "precomputed")
 MOST_DENSE = 16_384  # points; their matrix takes 2 GiB
 BYTES_PER_PAIR = 24  # the matrix, and the sparse form or the pieces that the solver makes of it
 LANDMARKS = 1000
+REACH = 0.3  # the least sum of a typical point's affinities to the landmarks that can be trusted
 
 
 class SpectralClustering(ClusterMixin, BaseEstimator):
@@ -165,12 +168,25 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         seed = 0 if self.random_state is None else check_random_state(self.random_state).randint(2**31 - 1)
         sample = backend.adopt(np.sort(np.random.default_rng(seed).choice(count, landmarks, replace=False)))
         try:
-            _, vectors = nystrom.approximate_pairs(backend, points.rows, k, sample, (2 * gamma) ** -0.5)
+            _, vectors, degree = nystrom.approximate(backend, points.rows, k, sample, (2 * gamma) ** -0.5)
         except nystrom.TooFewDirections:
             raise ValueError(
                 f"the affinities of {landmarks:,} landmarks cannot tell {k} clusters apart; "
                 f"raise gamma from {gamma:g}, raise n_landmarks, or lower n_clusters"
             ) from None
+        reach = (float(backend.xp.median(degree)) - 1) * landmarks / count  # host sync: one number
+        if landmarks < count and reach < REACH:
+            warnings.warn(
+                f"at gamma={gamma:g}, most points are beyond the reach of the {landmarks:,} landmarks, so the clusters "
+                'may be wrong; lower gamma, raise n_landmarks, or use affinity="nearest_neighbors"',
+                stacklevel=4,
+            )
+        # The row of a point that is out of reach is noise, and could seed a cluster. It takes its nearest landmark's.
+        reached = degree > 1
+        reached[sample] = True
+        if len(strays := backend.xp.flatnonzero(~reached)):  # host sync: one count
+            nearest, _ = nearest_centres(backend, points.rows.take(strays, axis=0), points.rows.take(sample, axis=0))
+            vectors[strays] = vectors.take(sample.take(nearest), axis=0)
         rows = embedding.unit_rows(backend, vectors)
         labels = BY_CLUSTERING[options.method](backend, rows, clusters, backend.xp.ones(count))
         return blocks.in_order_of_appearance(backend, labels, clusters)[0]

@@ -26,6 +26,13 @@ def approximate_pairs(
     backend: Backend, points: Array, k: int, sample: Array, sigma: float | None
 ) -> tuple[Array, Array]:
     """Solve ``(D - W) y = λ D y`` for ``(nodes, channels) float64`` points. ``sample`` holds their indices."""
+    return approximate(backend, points, k, sample, sigma)[:2]
+
+
+def approximate(
+    backend: Backend, points: Array, k: int, sample: Array, sigma: float | None
+) -> tuple[Array, Array, Array]:
+    """Return those pairs, and the nodes' degrees. A degree of 1 marks a node that the sample does not reach."""
     xp, nodes = backend.xp, len(points)
     points = points - points.mean(axis=0)  # far from the origin, squared distances would cancel
     landmarks, work = points.take(sample, axis=0), 2 * (len(sample) + points.shape[1])
@@ -62,4 +69,4 @@ def approximate_pairs(
         vectors[band] = links(band) @ extension / degree[band, None]
 
     backend.map(extend, backend.bands(nodes, work))
-    return xp.maximum(1 - gains, 0), fix_signs(backend, vectors)
+    return xp.maximum(1 - gains, 0), fix_signs(backend, vectors), degree
