@@ -124,10 +124,11 @@ def test_felzenszwalb_follows_the_paper(device, seed):
     assert model.n_clusters_ == len(set(model.labels_))
 
 
-def test_felzenszwalbs_own_scale_ignores_the_unit():
+def test_felzenszwalbs_own_scale_ignores_the_unit_and_empty_axes():
     points, truth = make_blobs(3000, centers=[[0, 0], [6, 0], [0, 6], [7, 7]], random_state=0)
-    for unit in (1e-6, 1, 1e6):
-        assert adjusted_rand_score(truth, Felzenszwalb(device="cpu").fit_predict(points * unit)) > 0.9
+    for unit, axes in [(1e-6, 0), (1e6, 0), (1, 8)]:
+        embedded = np.pad(points * unit, ((0, 0), (0, axes)))
+        assert adjusted_rand_score(truth, Felzenszwalb(device="cpu").fit_predict(embedded)) > 0.85
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Felzenszwalb and Huttenlocher's method on a graph of nearest neighbours."""
 
+import math
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -23,8 +24,8 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
     Parameters
     ----------
     scale : float, optional
-        The paper's ``k``, in the units of ``X``. Raise it for larger clusters. The default is
-        ``n_samples**0.75 / 4`` times the median distance to a point's last neighbour, zeros aside.
+        The paper's ``k``, in the units of ``X``. Raise it for larger clusters. The default is the median
+        distance to a point's last neighbour times ``2 * n_samples**(1 / d)``, with ``d`` the data's own dimension.
     n_neighbors : int
         The edges from each point, not counting itself. Groups with no edge between them never merge.
     min_size : int
@@ -64,15 +65,20 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
             need = count * min(k, count) * BYTES_PER_EDGE
             check_room(backend, need, f"joining {count:,} points to {k:,} neighbours", "lower n_neighbors")
             indices, distances = nearest_neighbours(backend, points.rows, k)
-            self.scale_ = _estimate_scale(backend, distances) if scale is None else scale
+            self.scale_ = _estimate_scale(backend, distances, points.rows.shape[1]) if scale is None else scale
             edges = neighbour_edges(backend, indices, distances)
             labels = segment_edges(backend, *edges, count, self.scale_, min(min_size, count))
             self.n_clusters_, self.labels_ = int(labels.max()) + 1, points.give_back(labels)
         return self
 
 
-def _estimate_scale(backend: Backend, distances: Array) -> float:
-    """A cluster's allowance is the scale over its size, so the scale must grow almost as fast as the points do."""
-    reach = backend.xp.sort(distances[:, -1:].ravel())
-    apart = int(backend.xp.count_nonzero(reach))  # host sync: one count
-    return len(distances) ** 0.75 / 4 * float(reach[-1 - apart // 2]) if apart else 0.0
+def _estimate_scale(backend: Backend, distances: Array, width: int) -> float:
+    """Return about the width that the points would span at their typical spacing. Exact copies are left out."""
+    xp, (count, k) = backend.xp, distances.shape
+    apart = distances.take(xp.flatnonzero(distances[:, :1]), axis=0)  # host sync: one count
+    if not len(apart):
+        return 2 * float(distances.max()) if k else 0.0
+    reach, ratio = (float(xp.sort(part)[len(part) // 2]) for part in (apart[:, -1], apart[:, 0] / apart[:, -1]))
+    # In d dimensions, ratio**d is the least of k - 1 uniform numbers, which has this median.
+    dimension = math.log(1 - 0.5 ** (1 / (k - 1))) / math.log(ratio) if 0 < ratio < 1 else width
+    return 2 * reach * count ** (1 / min(max(dimension, 1), width))
