@@ -85,6 +85,14 @@ def test_chosen_inputs(method, image, tile, options):
     assert_array_equal(segment_tiled(image, method, tile=tile, **options), expected, strict=True)
 
 
+def test_a_tile_whose_halo_is_all_missing(device, schedule):
+    image, options = np.array([[0, 50, 100, 150, np.nan, 0, 90, 200]]), {"scale": 0, "sigma": 0, "device": device}
+    expected = [[1, 1, 1, 1, 0, 2, 2, 2]]
+    assert_array_equal(segment_tiled(image, tile=4, **options), expected)
+    schedule(tile=4)
+    assert_array_equal(gpuseg.felzenszwalb(image, **options), expected)
+
+
 def test_points_that_walk_out_of_the_margin(device, monkeypatch):
     image, strays, start_tile = photograph()[100:112, 200:240], [], mean_shift._start_tile
 

@@ -210,7 +210,7 @@ def _run_rules(
     hold(backend, forest, border.rim)
     refused = select(backend, order, fate == REFUSED)
     second_fate = merge(backend, edges, refused, rules[1], forest)
-    if not len(border.halo):
+    if not (len(border.halo) or len(border.rim)):  # a rim waits even if all of the halo is missing
         return order[:0], order[:0]
     return select(backend, order, fate == DEFERRED), select(backend, refused, second_fate == DEFERRED)
 
