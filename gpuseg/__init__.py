@@ -21,6 +21,9 @@ device : "auto", "cpu", "cuda" or "cuda:N"
     "auto" is the image's GPU, else a usable GPU, else the CPU.
 """
 
+from importlib import import_module
+from types import ModuleType
+
 from gpuseg import draw, graph, io, metrics
 from gpuseg.backend.threads import get_threads, set_threads
 from gpuseg.batch import iter_segment, segment_batch
@@ -29,6 +32,7 @@ from gpuseg.methods.felzenszwalb import felzenszwalb
 from gpuseg.methods.hierarchy import Hierarchy, hierarchy
 from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
 from gpuseg.methods.normalized_cut import normalized_cut
+from gpuseg.tiled import segment_tiled
 
 __version__ = "0.1.0"
 
@@ -47,5 +51,12 @@ __all__ = [
     "metrics",
     "normalized_cut",
     "segment_batch",
+    "segment_tiled",
     "set_threads",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "cluster":  # it needs scikit-learn, which is optional and slow to import
+        return import_module("gpuseg.cluster")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,10 +15,10 @@ import numpy as np
 from gpuseg import spectral
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.blas import serial_blas
+from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.inputs.arrays import take_array
 from gpuseg.methods.pixel_affinity import pixel_affinity
-from gpuseg.spectral.blocks import check_room
 from gpuseg.spectral.door import open_affinity
 from gpuseg.spectral.embedding import unit_rows
 from gpuseg.spectral.graphs import sparse_graph

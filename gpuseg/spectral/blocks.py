@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.backend.room import check_room as check_room
 
 LANES = 4
 

@@ -8,10 +8,10 @@ import numpy as np
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.backend.room import check_room
-from gpuseg.inputs.arrays import Given, is_instance, take_array
+from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.sparse import MOST_ENTRIES, sparse_entries
 from gpuseg.spectral import blocks
 
-MOST_ENTRIES = 2**31 - 1
 BYTES_PER_ENTRY = 72
 ASYMMETRY = 1e-5  # between an entry and its mirror image; float32 arithmetic leaves about this much
 SPARSER = "use a sparser graph, or gpuseg.graph.nystrom for a complete one"
@@ -27,7 +27,7 @@ class Affinity(NamedTuple):
 
 def open_affinity(affinity: Any, device: Any) -> Affinity:
     """Accept a dense array or tensor, or a sparse matrix of SciPy, cupyx or PyTorch."""
-    shape, entries = _sparse_entries(affinity)
+    shape, entries = sparse_entries("affinity", affinity)
     given = entries[0] if entries else take_array("affinity", affinity)
     shape = tuple(shape or given.array.shape)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
@@ -46,22 +46,6 @@ def open_affinity(affinity: Any, device: Any) -> Affinity:
         else:
             matrix = backend.sparse.csr_array(values)
         return Affinity(backend, _symmetric(backend, matrix), given.give_back)
-
-
-def _sparse_entries(affinity: Any) -> tuple[Any, list[Given]]:
-    """Return a sparse matrix's shape, and its CSR values, columns and row starts."""
-    if is_instance(affinity, "torch", "Tensor") and "sparse" in str(affinity.layout) and affinity.ndim == 2:
-        matrix = affinity.detach().to_sparse_csr()
-        parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()
-    elif hasattr(affinity, "tocsr"):
-        matrix = affinity.tocsr()
-        parts = matrix.data, matrix.indices, matrix.indptr
-    else:
-        return None, []
-    starts = take_array("affinity", parts[2])
-    if not len(parts[0]):
-        return matrix.shape, [starts._replace(array=np.empty(0))] * 2 + [starts]
-    return matrix.shape, [take_array("affinity", parts[0]), take_array("affinity", parts[1]), starts]
 
 
 def _symmetric(backend: Backend, matrix: Any) -> Any:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backend import Array, Backend, select_backend
-from gpuseg.spectral.blocks import check_room, rows_of_entries
-from gpuseg.spectral.door import MOST_ENTRIES, _sparse_entries
+from gpuseg.backend.room import check_room
+from gpuseg.inputs.sparse import MOST_ENTRIES, sparse_entries
+from gpuseg.spectral.blocks import rows_of_entries
 from gpuseg.stages.merge import Edges
 
 BYTES_PER_ENTRY, BYTES_PER_NODE = 96, 48
@@ -24,10 +25,7 @@ class Costs(NamedTuple):
 
 def open_costs(costs: Any, device: Any) -> Costs:
     """Accept a sparse matrix of SciPy, cupyx or PyTorch."""
-    try:
-        shape, entries = _sparse_entries(costs)
-    except TypeError:
-        raise TypeError(f"costs has dtype {costs.dtype}; give real numbers") from None
+    shape, entries = sparse_entries("costs", costs)
     if not entries:
         raise TypeError(
             f"costs is a dense {type(costs).__name__}, which cannot tell a cost of 0 from no edge; "

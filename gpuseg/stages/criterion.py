@@ -7,9 +7,9 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs.arrays import take_array
-from gpuseg.spectral.blocks import check_room
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.merge import Edges, Rule, by_evidence, by_size
 

@@ -1,0 +1,25 @@
+"""Callers' sparse matrices: SciPy's, cupyx's or PyTorch's."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg.inputs.arrays import Given, is_instance, take_array
+
+MOST_ENTRIES = 2**31 - 1
+
+
+def sparse_entries(name: str, value: Any) -> tuple[Any, list[Given]]:
+    """Return a sparse matrix's shape, and its CSR values, columns and row starts. Anything else gives ``None, []``."""
+    if is_instance(value, "torch", "Tensor") and "sparse" in str(value.layout) and value.ndim == 2:
+        matrix = value.detach().to_sparse_csr()
+        parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()
+    elif hasattr(value, "tocsr"):
+        matrix = value.tocsr()
+        parts = matrix.data, matrix.indices, matrix.indptr
+    else:
+        return None, []
+    starts = take_array(name, parts[2])
+    if not len(parts[0]):
+        return matrix.shape, [starts._replace(array=np.empty(0))] * 2 + [starts]
+    return matrix.shape, [take_array(name, parts[0]), take_array(name, parts[1]), starts]
