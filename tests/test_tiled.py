@@ -146,6 +146,12 @@ def test_a_region_too_large_to_count_is_refused(monkeypatch):
         segment_tiled(np.zeros((32, 32)), tile=10)
 
 
+def test_a_join_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(felzenszwalb, "JOIN_BYTES", 2**50)
+    with pytest.raises(MemoryError, match=r"joining tiles.*connectivity=1"):
+        segment_tiled(NOISE, tile=16)
+
+
 def test_a_gpu_array_comes_back_on_its_gpu(cupy):
     labels = segment_tiled(cupy.asarray(NOISE[:8, :8]), tile=5)
     assert_array_equal(labels.get(), gpuseg.felzenszwalb(NOISE[:8, :8], device="cpu"))

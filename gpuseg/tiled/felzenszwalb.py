@@ -15,6 +15,7 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
 from gpuseg.backend.threads import on_this_thread_only
 from gpuseg.methods.felzenszwalb import Form, grid_job, working_bytes
 from gpuseg.stages.lookup import lookup
@@ -28,6 +29,7 @@ from gpuseg.tiled.workers import Workers
 from gpuseg.tiles import Box, Tiling, box_shape, grow, outer_places, within
 
 LARGEST_REGION = np.iinfo(np.int32).max  # the merge counts a region's pixels in 32 bits
+JOIN_BYTES = 50  # for each deferred edge, besides the edge itself
 
 
 class _Outcome(NamedTuple):
@@ -109,6 +111,8 @@ class Felzenszwalb:
         self, backend: Backend, parts: list[Remainder], box: Box, rules: tuple[Rule, Rule]
     ) -> tuple[_Outcome, list[Array]]:
         xp, sizes = backend.xp, [part.size for part in parts]
+        need, job = JOIN_BYTES * sum(len(part.ends) for part in parts), f"joining tiles into {box_shape(box)} pixels"
+        check_room(backend, need, job, "use connectivity=1, which has fewer edges, or a device with more memory")
         remainder, numbers = merge_remainders(backend, parts, box, self.source.shape, rules)
         if math.prod(self.source.shape) > LARGEST_REGION:
             total = xp.zeros(len(remainder.size), np.int64)
