@@ -11,7 +11,8 @@ import numpy as np
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.threads import map_on_threads, threads_at_hand
 
-LARGEST_TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
+TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
+LARGEST_SHARE = 200_000  # up to this many pixels a thread, seams cost more than the cache saves
 SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
 BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
 
@@ -82,7 +83,8 @@ class CpuBackend(Backend):
         return True
 
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
-        return min(max(-(-pixels // threads_at_hand()), SMALLEST_TILE), LARGEST_TILE)
+        share = max(-(-pixels // threads_at_hand()), SMALLEST_TILE)
+        return share if share <= LARGEST_SHARE else TILE
 
     def window_span(self, edges: int) -> int:
         return 1024
