@@ -1,9 +1,10 @@
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from gpuseg.backend import cpu, cuda, devices
-from gpuseg.stages import tiled_merge
+from gpuseg.stages import grid_merge, tiled_merge
 from tests import emulation
 from tests.emulation import build
 
@@ -74,12 +75,13 @@ def backend(device):
 def schedule(monkeypatch):
     """Sets how work is divided on every backend, so that small inputs take the paths of large ones."""
 
-    def set_schedule(tile=None, window=None, group=None):
+    def set_schedule(tile=None, window=None, group=None, most_deferred=np.inf):
         for kind in (cpu.CpuBackend, cuda.CudaBackend):
             if tile:
                 monkeypatch.setattr(kind, "tile_pixels", lambda *_: int(tile))
             if window:
                 monkeypatch.setattr(kind, "window_span", lambda *_: int(window))
+        monkeypatch.setattr(grid_merge, "MOST_DEFERRED", most_deferred)
         if group:
             monkeypatch.setattr(tiled_merge, "GROUP_SIDE", int(group))
 

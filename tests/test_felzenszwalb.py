@@ -24,6 +24,15 @@ def test_equals_the_sequential_algorithm_however_the_work_is_divided(device, sch
     assert_array_equal(gpuseg.felzenszwalb(image, device=device, **options), reference.felzenszwalb(image, **options))
 
 
+@pytest.mark.parametrize("connectivity", [1, 2])
+def test_an_image_that_tiles_cannot_settle(device, schedule, connectivity):
+    rings = np.hypot(*np.indices((30, 33)))[..., None]
+    schedule(tile=200, most_deferred=0.5)
+    labels = gpuseg.felzenszwalb(rings, 3, connectivity=connectivity, data_range=255, device=device)
+    assert labels.max() > 2
+    assert_array_equal(labels, reference.felzenszwalb(reference.working_values(rings), 3, connectivity=connectivity))
+
+
 @pytest.mark.parametrize("connectivity", [1, 2, 3])
 def test_volume(device, connectivity):
     volume = scene(np.random.default_rng(1), (7, 9, 8), channels=1)

@@ -12,7 +12,7 @@ from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.threads import map_on_threads, threads_at_hand
 
 TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
-LARGEST_SHARE = 200_000  # up to this many pixels a thread, seams cost more than the cache saves
+LARGEST_SHARE = 100_000  # up to this many pixels a thread, seams cost more than the cache saves
 SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
 BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
 

@@ -1,6 +1,6 @@
 """The merge of a whole grid, a band of weights at a time, with exactly the result of taking all its edges in order.
 
-This is for volumes, whose tiles settle little: waiting spreads from a tile's faces through most of it. Here no edge
+This is for grids whose tiles settle little, such as volumes: waiting spreads through most of a tile. Here no edge
 is stored until its band's turn, and then only if it could still merge two regions, which few can.
 """
 

@@ -5,6 +5,7 @@ Images are merged in tiles, and volumes in bands of weight.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,13 @@ from gpuseg.stages.lookup import lookup
 from gpuseg.stages.merge import Edges, Rule
 from gpuseg.stages.smoothing import blur, blur_present, gaussian_taps
 from gpuseg.stages.stack import Stack
-from gpuseg.stages.tiled_merge import BoxGraph, merge_in_tiles
+from gpuseg.stages.tiled_merge import BoxGraph, TooMuchDeferred, merge_in_tiles
 from gpuseg.tiles import Box, Tiling, grow, within
 
 EVERY_CHANNEL = slice(None)
 BLUR_TILES = 4  # margins are read twice, so a box that is only blurred is several tiles large
+MOST_DEFERRED = 1.6  # edges a pixel; past this, bands of weights are faster than tiles, and smaller
+FEW_CHANNELS = 4  # bands hold the whole smoothed image, which is too much with more
 
 
 class Smoothed:
@@ -101,10 +104,13 @@ def describe_grid(
 
 def merge_grid(smoothed: Smoothed, connectivity: int, criterion: Criterion, start_label: int) -> Array:
     """Return the labels that the distance between whole colours gives."""
-    if smoothed.axes == 3:
-        offsets = smoothed.offsets(connectivity)
-        return merge_volume(smoothed.picture.backend, smoothed.whole(), offsets, criterion, start_label)
-    return _in_tiles(smoothed, describe_grid(smoothed, connectivity, criterion), start_label)
+    picture = smoothed.picture
+    if smoothed.axes < 3:
+        # Smooth rings, and chains of ties, wait from side to side of every tile, as volumes do.
+        most_deferred = MOST_DEFERRED * math.prod(picture.shape) if picture.channels <= FEW_CHANNELS else math.inf
+        with suppress(TooMuchDeferred):
+            return _in_tiles(smoothed, describe_grid(smoothed, connectivity, criterion), start_label, most_deferred)
+    return merge_volume(picture.backend, smoothed.whole(), smoothed.offsets(connectivity), criterion, start_label)
 
 
 def merge_by_channel(smoothed: Smoothed, connectivity: int, criterion: Criterion, start_label: int) -> Array:
@@ -159,8 +165,8 @@ def _forest(backend: Backend, planes: Array, criterion: Criterion) -> Forest:
     return criterion.forest(backend, (~backend.xp.isnan(planes[0])).astype(np.int32).ravel())
 
 
-def _in_tiles(smoothed: Smoothed, job: GridJob, start_label: int) -> Array:
+def _in_tiles(smoothed: Smoothed, job: GridJob, start_label: int, most_deferred: float = math.inf) -> Array:
     backend, shape = smoothed.picture.backend, smoothed.picture.shape
     tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(smoothed.axes, smoothed.picture.channels))
     tiling = Tiling.even(shape, max(tile_pixels, job.least_tile))
-    return merge_in_tiles(backend, tiling, job.graph_of, job.rules, start_label)
+    return merge_in_tiles(backend, tiling, job.graph_of, job.rules, start_label, most_deferred)

@@ -5,6 +5,7 @@ is final. The tile's regions and its deferred edges remain as a much smaller gra
 tiles are joined and merged in the same way, level by level, until one covers the image and nothing waits.
 """
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -53,15 +54,27 @@ class Remainder(NamedTuple):
     untried: Array
 
 
+class TooMuchDeferred(Exception):
+    """The tiles settle so little that the caller asked to hear of it."""
+
+
 def merge_in_tiles(
-    backend: Backend, tiling: Tiling, graph_of: BoxGraph, rules: tuple[Rule, Rule], start_label: int
+    backend: Backend,
+    tiling: Tiling,
+    graph_of: BoxGraph,
+    rules: tuple[Rule, Rule],
+    start_label: int,
+    most_deferred: float = math.inf,
 ) -> Array:
-    """Return the labels of a grid whose edges all go through the paper's rule, and then through the clean-up rule."""
+    """Return the labels of a grid whose edges all go through the paper's rule, and then through the clean-up rule.
+
+    Raises :class:`TooMuchDeferred` as soon as the tiles have deferred more than ``most_deferred`` edges.
+    """
 
     def name(remainder: Remainder) -> Array:
         return raster_labels(backend, remainder.first, start_label)
 
-    return merge_part(backend, tiling, tiling.shape, graph_of, rules, name)[1]
+    return merge_part(backend, tiling, tiling.shape, graph_of, rules, name, most_deferred)[1]
 
 
 def merge_part(
@@ -71,6 +84,7 @@ def merge_part(
     graph_of: BoxGraph,
     rules: tuple[Rule, Rule],
     name: Callable[[Remainder], Array],
+    most_deferred: float = math.inf,
 ) -> tuple[Remainder, Array]:
     """Merge the box that a tiling covers, in a grid of this shape.
 
@@ -78,9 +92,16 @@ def merge_part(
     """
     tiles = tiling.boxes
     regions = backend.xp.empty(shape, np.int32)
-    remainders = backend.map(lambda box: _merge_tile(backend, box, graph_of, rules, regions), tiles)
+    deferred: list[int] = []
 
-    levels = []
+    def merge_tile(box: Box) -> Remainder:
+        remainder = _merge_tile(backend, box, graph_of, rules, regions)
+        deferred.append(len(remainder.weights))
+        if sum(deferred) > most_deferred:
+            raise TooMuchDeferred
+        return remainder
+
+    remainders, levels = backend.map(merge_tile, tiles), []
     while len(remainders) > 1:
         tiling, remainders, renumbering = _merge_level(backend, tiling, shape, remainders, rules)
         levels.append(renumbering)
