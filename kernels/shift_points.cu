@@ -113,7 +113,8 @@ shift_points(i64 count, const float* features, i64 axes, i64 channels, const i64
     const i64 down = (layout.extent[1] + PATCH - 1) / PATCH, across = (layout.extent[2] + PATCH - 1) / PATCH;
     for (i64 patch = blockIdx.x; patch < layout.extent[0] * down * across; patch += gridDim.x) {
         const i64 y0 = patch / across % down * PATCH, x0 = patch % across * PATCH;
-        const int rows = (int)min((i64)PATCH, layout.extent[1] - y0), width = (int)min((i64)PATCH, layout.extent[2] - x0);
+        const int rows = (int)min((i64)PATCH, layout.extent[1] - y0);
+        const int width = (int)min((i64)PATCH, layout.extent[2] - x0);
         const i64 top = layout.corner[1] + y0 - apron, left = layout.corner[2] + x0 - apron;
         const Store shared = {nearby, -(top * side + left), side * side, 0, side};
 
@@ -156,7 +157,8 @@ shift_points(i64 count, const float* features, i64 axes, i64 channels, const i64
                 if (mode.offset[k] > measures.leash[k] || -mode.offset[k] > measures.leash[k]) steps_left = 0;
             if (steps_left) continue;
 
-            float* out = modes + ((pixel[0] * layout.shape[1] + pixel[1]) * layout.shape[2] + pixel[2]) * (AXES + CHANNELS);
+            const i64 place = (pixel[0] * layout.shape[1] + pixel[1]) * layout.shape[2] + pixel[2];
+            float* out = modes + place * (AXES + CHANNELS);
             for (int k = FLAT; k < 3; ++k) out[k - FLAT] = mode.offset[k];
             for (int c = 0; c < CHANNELS; ++c) out[AXES + c] = mode.colour[c];
         }

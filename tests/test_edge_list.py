@@ -82,7 +82,12 @@ def test_a_matrix_on_a_gpu_gives_labels_there(cupy):
     [
         (np.ones((2, 2)), 1, TypeError, "costs is a dense ndarray"),
         (sparse.csr_array(np.ones((2, 3))), 1, ValueError, r"costs has shape \(2, 3\)"),
-        (sparse.csr_array([[0, 1j], [0, 0]]), 1, TypeError, "costs has dtype complex"),
+        (
+            sparse.csr_array([[0, 1j], [0, 0]]),
+            1,
+            TypeError,
+            "costs must be an array of real numbers, not dtype complex",
+        ),
         (sparse.csr_array([[0, 1], [-2, 0]]), 1, ValueError, r"costs\[1, 0\] is -2"),
         (sparse.csr_array([[0, np.nan], [0, 0]]), 1, ValueError, r"costs\[0, 1\] is nan"),
         (sparse.csr_array([[0, 1], [0, 0]]), None, TypeError, "scale=None"),

@@ -31,7 +31,7 @@ def take_array(name: str, value: Any) -> Given:
     given = _take_tensor(value) if is_instance(value, "torch", "Tensor") else _take(name, value)
     if given.array.dtype.kind not in "buif":
         found = f"dtype {given.array.dtype}" if given.array.ndim else f"the {type(value).__name__} {value!r:.60}"
-        fix = "; for a file, pass gpuseg.io.read_image(path)" if not given.array.ndim else ""
+        fix = "; for a file, pass gpuseg.io.read_image(path)" if not given.array.ndim else "; give integers or floats"
         raise TypeError(f"{name} must be an array of real numbers, not {found}{fix}")
     if not given.array.size:
         raise ValueError(f"{name} is empty, with shape {given.array.shape}; give at least one pixel")
