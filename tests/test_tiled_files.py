@@ -133,7 +133,7 @@ def test_progress(capsys):
 def test_the_command_turns_to_tiles_when_memory_is_short(method, header_first, monkeypatch):
     tifffile.imwrite("in.tif", IMAGE, extratags=[PIXEL_SCALE])
     expected = getattr(gpuseg, method)(IMAGE)
-    monkeypatch.setattr("gpuseg.inputs.picture.UNCHECKED_BYTES", 0)
+    monkeypatch.setattr("gpuseg.backend.room.UNCHECKED_BYTES", 0)
     monkeypatch.setattr(CpuBackend, "free_memory", lambda self: 10_000)
     if header_first:
         monkeypatch.setattr("gpuseg.cli.file_job._SMALL_FILE", 0)

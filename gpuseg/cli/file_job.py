@@ -14,7 +14,7 @@ from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
 from gpuseg.inputs.axes import find_channel_axis
-from gpuseg.inputs.picture import check_room, file_axes
+from gpuseg.inputs.picture import check_image_room, file_axes
 from gpuseg.io import Image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors
 from gpuseg.io.lazy import open_on_disk
@@ -123,7 +123,7 @@ class FileJob(Job):
                 need = TILED[self.method].whole_bytes(len(spatial), 1 if axis is None else shape[axis])
                 try:
                     with backend.active():
-                        check_room(backend, spatial, need)
+                        check_image_room(backend, spatial, need)
                 except ValueError as error:  # more pixels than one call can number
                     raise NeedsTiles(str(error)) from error
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backend import Array, Backend, select_backend
+from gpuseg.backend.room import check_room
 from gpuseg.inputs import ranges
 from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import find_channel_axis, relative_spacing
@@ -14,7 +15,6 @@ from gpuseg.io import Image, from_pil
 from gpuseg.tiles import Box, Tiling
 
 MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
-UNCHECKED_BYTES = 1 << 26  # a job this small is not worth asking the system about
 _WAY_OUT = "use segment_tiled, which runs felzenszwalb and mean_shift in tiles, or segment a smaller copy"
 
 
@@ -101,7 +101,7 @@ def open_picture(
     already a :class:`Picture` keeps the options that it was opened with.
     """
     if isinstance(image, Picture):
-        check_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
+        check_image_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
         return image if spacing is None else image._replace(spacing=relative_spacing(spacing, image.shape))
     masks = [mask]
     if is_instance(image, "PIL.Image", "Image"):
@@ -119,7 +119,7 @@ def open_picture(
     shape = tuple(length for index, length in enumerate(given.array.shape) if index != axis)
     spacing = relative_spacing(spacing, shape)
     with backend.active():
-        check_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
+        check_image_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
         pixels = backend.adopt(given.array)
         pixels = pixels[None] if axis is None else backend.xp.moveaxis(pixels, axis, 0)
         mask = _combine_masks(backend, masks, shape)
@@ -163,17 +163,12 @@ def _file_channel_axis(image: Image) -> Any:
     return image.channel_axis
 
 
-def check_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
+def check_image_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
     """Refuse an image that is too large to work on whole."""
     pixels = math.prod(shape)
-    need, way_out = pixels * bytes_per_pixel, _WAY_OUT
-    if need > UNCHECKED_BYTES and need > (free := backend.free_memory()):
-        raise MemoryError(
-            f"an image of shape {shape} needs up to {need / 2**30:.1f} GiB, "
-            f"and {backend.name} has {free / 2**30:.1f} GiB free; {way_out}"
-        )
+    check_room(backend, pixels * bytes_per_pixel, f"an image of shape {shape}", _WAY_OUT)
     if pixels > MOST_PIXELS:
-        raise ValueError(f"image has shape {shape}, past the limit of {MOST_PIXELS:,} pixels; {way_out}")
+        raise ValueError(f"image has shape {shape}, past the limit of {MOST_PIXELS:,} pixels; {_WAY_OUT}")
 
 
 def _combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -> Array | None:

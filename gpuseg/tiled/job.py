@@ -12,7 +12,7 @@ import numpy as np
 from gpuseg.batch.job import Job
 from gpuseg.checks import one_of, whole_number
 from gpuseg.inputs import ranges
-from gpuseg.inputs.picture import check_room
+from gpuseg.inputs.picture import check_image_room
 from gpuseg.methods import NAMES, method_named
 from gpuseg.tiled.felzenszwalb import Felzenszwalb
 from gpuseg.tiled.labels import Labels
@@ -59,7 +59,7 @@ class TiledJob:
         try:
             with backend.active():
                 need = self.method.whole_bytes(len(shape), self.source.channels)
-                check_room(backend, tuple(map(min, sides, shape)), need)
+                check_image_room(backend, tuple(map(min, sides, shape)), need)
         except (MemoryError, ValueError):
             raise MemoryError(f"tile={tile!r} is too large for {backend.name}; give a smaller one, or None") from None
         return Tiling.regular(shape, sides)
