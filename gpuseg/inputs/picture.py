@@ -55,15 +55,20 @@ class Picture(NamedTuple):
         finite = self.backend.xp.isfinite(self.pixels[:, *box]).all(axis=0)
         return finite if self.mask is None else finite & self.mask[box]
 
-    def read(self, box: Box) -> Array:
-        """Return a box's working values, on which black to white is 0 to 255: contiguous, with NaN where missing."""
+    def read(self, box: Box, scale: Array | None = None) -> Array:
+        """Return a box's working values, on which black to white is 0 to 255: contiguous, with NaN where missing.
+
+        ``scale`` holds black, and its distance from white, for a box whose parts have ranges of their own.
+        """
         planes, (low, high) = self.pixels[:, *box].astype(np.float64, order="C"), self.data_range
         if not self.complete:
             planes = self.backend.xp.where(self.present(box), planes, np.nan)
-        if self.data_range != (0, 255) or self.pixels.dtype != np.uint8:  # for bytes, this would change nothing
-            planes -= low
-            planes *= 255
-            planes /= high - low or 1
+        if scale is None and self.data_range == (0, 255) and self.pixels.dtype == np.uint8:
+            return planes  # scaling would change nothing
+        black, span = (low, high - low or 1) if scale is None else scale
+        planes -= black
+        planes *= 255
+        planes /= span
         return planes
 
     def encode(self, values: Array) -> Array:

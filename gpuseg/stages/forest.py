@@ -52,9 +52,9 @@ def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
     of_node[roots] = xp.arange(1, len(roots) + 1, dtype=np.int32)
     first = xp.full(len(roots) + 1, LAST_PLACE, np.int32)
     backend.launch("label_nodes", nodes, forest.parent, place.astype(np.int32, copy=False), of_node, first)
-    if place.dtype == np.int64:  # CuPy finds the least of 64-bit integers only if they are unsigned
+    if place.dtype == np.int64:  # the kernel's places have 32 bits
         first = xp.full(len(first), np.iinfo(np.int64).max, np.int64)
-        xp.minimum.at(first.view(np.uint64), of_node, place.view(np.uint64))
+        xp.minimum.at(first, of_node, place)
     return Regions(of_node, roots, first)
 
 

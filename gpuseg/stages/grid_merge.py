@@ -1,6 +1,6 @@
 """Felzenszwalb's merge on the grid of a picture's pixels, with its channels together or apart.
 
-Images are merged in tiles, and volumes in bands of weight.
+Images are merged in tiles. Volumes, and images that tiles cannot settle, are merged in bands of weight.
 """
 
 import math
@@ -110,7 +110,7 @@ def merge_grid(smoothed: Smoothed, connectivity: int, criterion: Criterion, star
         most_deferred = MOST_DEFERRED * math.prod(picture.shape) if picture.channels <= FEW_CHANNELS else math.inf
         with suppress(TooMuchDeferred):
             return _in_tiles(smoothed, describe_grid(smoothed, connectivity, criterion), start_label, most_deferred)
-    return merge_volume(picture.backend, smoothed.whole(), smoothed.offsets(connectivity), criterion, start_label)
+    return merge_in_bands(picture.backend, smoothed.whole(), smoothed.offsets(connectivity), criterion, start_label)
 
 
 def merge_by_channel(smoothed: Smoothed, connectivity: int, criterion: Criterion, start_label: int) -> Array:
@@ -123,9 +123,9 @@ def merge_by_channel(smoothed: Smoothed, connectivity: int, criterion: Criterion
         own_labels = xp.empty(planes.shape, np.float64)
         for channel, plane in enumerate(planes):
             own_labels[channel] = xp.where(
-                xp.isnan(plane), np.nan, merge_volume(backend, plane[None], offsets, alone, 1)
+                xp.isnan(plane), np.nan, merge_in_bands(backend, plane[None], offsets, alone, 1)
             )
-        return merge_volume(backend, planes, offsets, agreeing, start_label, first_on=own_labels)
+        return merge_in_bands(backend, planes, offsets, agreeing, start_label, first_on=own_labels)
 
     by_channel = [
         _in_tiles(smoothed, describe_grid(smoothed, connectivity, alone, slice(channel, channel + 1)), 1)
@@ -145,7 +145,7 @@ def merge_by_channel(smoothed: Smoothed, connectivity: int, criterion: Criterion
     return _in_tiles(smoothed, job._replace(graph_of=graph_of), start_label)
 
 
-def merge_volume(
+def merge_in_bands(
     backend: Backend,
     planes: Array,
     offsets: Sequence[Offset],

@@ -12,7 +12,7 @@ from gpuseg.inputs.arrays import take_array
 from gpuseg.stages.criterion import Criterion
 from gpuseg.stages.forest import Forest, singletons
 from gpuseg.stages.grid import forward_offsets, grid_edges
-from gpuseg.stages.grid_merge import merge_volume
+from gpuseg.stages.grid_merge import merge_in_bands
 from gpuseg.stages.merge import Edges, by_evidence, by_size
 from gpuseg.stages.resampling import enlarge, nearest, soften
 from gpuseg.stages.sketch import Sketch, read_narrow, sketch_of, strips
@@ -130,7 +130,7 @@ def _merge_grid(
     xp, offsets = backend.xp, forward_offsets(len(shape), connectivity)
     if len(shape) == 3 and ridges is None:
         planes = xp.ascontiguousarray(read(tuple(slice(0, length) for length in shape)))
-        return merge_volume(backend, planes, offsets, Criterion(scale, min_size), 1)
+        return merge_in_bands(backend, planes, offsets, Criterion(scale, min_size), 1)
 
     def graph_of(box: Box) -> tuple[Edges, Forest]:
         planes = xp.ascontiguousarray(read(box))

@@ -48,11 +48,7 @@ class Stack:
 
     def read(self, box: Box) -> Array:
         """Return what :meth:`Picture.read` gives for each image."""
-        if self._ranges is None:
-            return self._whole.read(box)
-        low, span = self._ranges[:, box[0]]
-        planes = (self._whole.pixels[:, *box].astype(np.float64, order="C") - low) * 255 / span
-        return planes if self.complete else self.backend.xp.where(self._whole.present(box), planes, np.nan)
+        return self._whole.read(box, None if self._ranges is None else self._ranges[:, box[0]])
 
     def number_apart(self, labels: Array, start_label: int) -> Array:
         """Turn labels that run from 1 through the whole stack into labels that start anew in each image."""

@@ -92,12 +92,13 @@ def merge_part(
     """
     tiles = tiling.boxes
     regions = backend.xp.empty(shape, np.int32)
-    deferred: list[int] = []
+    deferred = 0
 
     def merge_tile(box: Box) -> Remainder:
+        nonlocal deferred
         remainder = _merge_tile(backend, box, graph_of, rules, regions)
-        deferred.append(len(remainder.weights))
-        if sum(deferred) > most_deferred:
+        deferred += len(remainder.weights)  # no label depends on it, so it needs no lock
+        if deferred > most_deferred:
             raise TooMuchDeferred
         return remainder
 
