@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.tiles import Tiling, box_shape, overlap, within
+from gpuseg.boxes import Tiling, box_shape, overlap, within
 
 
 class Mosaic:

@@ -14,8 +14,8 @@ import gpuseg
 from benchmarks.mosaic import Mosaic
 from benchmarks.timing import run
 from gpuseg.bench.memory import peak_memory
+from gpuseg.boxes import Tiling
 from gpuseg.tiled import segment_tiled
-from gpuseg.tiles import Tiling
 
 SIZES = [("felzenszwalb", 100), ("felzenszwalb", 250), ("felzenszwalb", 1000), ("mean_shift", 100), ("mean_shift", 250)]
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuseg.backend import Array
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
-from gpuseg.stages.regions import region_sums
+from gpuseg.stages.regions.borders import region_sums
 
 __all__ = ["boundaries", "mean_color"]
 

@@ -12,22 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg import spectral
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.inputs.arrays import take_array
 from gpuseg.methods.pixel_affinity import pixel_affinity
-from gpuseg.spectral.door import open_affinity
-from gpuseg.spectral.embedding import unit_rows
-from gpuseg.spectral.graphs import sparse_graph
-from gpuseg.spectral.nystrom import approximate_pairs
-from gpuseg.spectral.options import check_tol
-from gpuseg.spectral.scores import SCORES, score
-from gpuseg.stages.costs import open_costs
-from gpuseg.stages.criterion import check_criterion
-from gpuseg.stages.edge_list import segment_graph
+from gpuseg.stages import spectral
+from gpuseg.stages.merging.costs import open_costs
+from gpuseg.stages.merging.criterion import check_criterion
+from gpuseg.stages.merging.edge_list import segment_graph
+from gpuseg.stages.spectral.door import open_affinity
+from gpuseg.stages.spectral.embedding import unit_rows
+from gpuseg.stages.spectral.graphs import sparse_graph
+from gpuseg.stages.spectral.nystrom import approximate_pairs
+from gpuseg.stages.spectral.options import check_tol
+from gpuseg.stages.spectral.scores import SCORES, score
 
 __all__ = [
     "cheeger_bounds",

@@ -1,4 +1,4 @@
-// boxes.cuh: walking the boxes of a grid (gpuseg/stages/point_grid.py).
+// boxes.cuh: walking the boxes of a grid (gpuseg/stages/points/grid.py).
 // Box 1 holds all points, and box b holds boxes 2b and 2b + 1. Box `leaves + i` holds the i-th run of points.
 // Memory: boxes is (2 * leaves, 2, width), the low corner and the high one. An empty box runs from +inf to -inf.
 #pragma once

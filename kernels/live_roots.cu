@@ -2,7 +2,7 @@
 // A region can if it accepts an edge of weight `lowest`, or, given a min_size, if it is smaller than that.
 //
 // Threads: one per node, from node `first` on.
-// Memory: parent, size and limit are (nodes), as in stages/forest.py, with no region waiting; keys is (nodes).
+// Memory: parent, size and limit are (nodes), as in stages/merging/forest.py, with no region waiting; keys is (nodes).
 #include "union_find.cuh"
 
 extern "C" __global__ void __launch_bounds__(BLOCK)

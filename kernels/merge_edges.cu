@@ -12,7 +12,7 @@
 // Threads: one cooperative launch for all windows, with a grid barrier between steps.
 // Memory: ends is (edges, 2); order lists `count` edges, lightest first; fate is (count), in step with order.
 //         table is (entries), or unused if entries is 0.
-//         parent, size and limit are (nodes), as in stages/forest.py. scratch is zeroed and divided as in Scratch.
+//         parent, size and limit are (nodes), as in stages/merging/forest.py. scratch is zeroed and divided as in Scratch.
 #include "grid_barrier.cuh"
 #include "union_find.cuh"
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from gpuseg.backend import cpu, cuda, devices
-from gpuseg.stages import grid_merge, tiled_merge
+from gpuseg.stages.merging import grid_merge, tiled_merge
 from tests import emulation
 from tests.emulation import build
 
 
 def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="fail, instead of emulating, if there is no usable GPU")
+    parser.addoption("--gpu", action="store_true", help="run only the tests that use a GPU; fail if there is none")
 
 
 def pytest_report_header():
@@ -21,6 +21,16 @@ def pytest_report_header():
 def pytest_sessionstart(session):
     if session.config.getoption("--gpu") and not devices.usable_gpus().count:
         raise pytest.UsageError(f"--gpu: {devices.usable_gpus().problem}")
+
+
+def pytest_collection_modifyitems(config, items):
+    def uses_gpu(item):
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        return "cupy" in getattr(item, "fixturenames", ()) or parameters.get("device") == "cuda"
+
+    if config.getoption("--gpu"):
+        config.hook.pytest_deselected(items=[item for item in items if not uses_gpu(item)])
+        items[:] = filter(uses_gpu, items)
 
 
 def forget_devices():

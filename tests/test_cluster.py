@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuseg.backend import cpu
 from gpuseg.backend.devices import CPU
-from gpuseg.spectral import dense, eigen
-from gpuseg.stages import point_modes
+from gpuseg.stages.points import modes as point_modes
+from gpuseg.stages.spectral import dense, eigen
 from tests.test_neighbours import by_brute_force
 
 pytest.importorskip("sklearn", "1.6")

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.colour import from_lab, to_lab
+from gpuseg.stages.filters.colour import from_lab, to_lab
 
 COLOURS = 255 * np.random.default_rng(0).random((3, 40, 50)) ** 2
 

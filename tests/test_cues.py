@@ -8,7 +8,8 @@ from scipy import ndimage
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
-from gpuseg.stages import cues, leaves, region_graph, resampling, sketch
+from gpuseg.stages.filters import cues, resampling, sketch
+from gpuseg.stages.regions import leaves, region_graph
 from tests.pictures import scene
 
 SHAPES = [(1, 1), (1, 9), (7, 2), (13, 41), (4, 5, 6)]

@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from gpuseg import graph
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.edge_list import segment_edges
+from gpuseg.stages.merging.edge_list import segment_edges
 from tests import reference
 from tests.test_merge import expected_labels, random_graph
 

@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 import gpuseg
-from gpuseg import graph, spectral
+from gpuseg import graph
 from gpuseg.backend import cpu
 from gpuseg.backend.blas import serial_blas
-from gpuseg.spectral import lobpcg, multilevel
+from gpuseg.stages import spectral
+from gpuseg.stages.spectral import lobpcg, multilevel
 from tests import graphs
 
 

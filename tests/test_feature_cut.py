@@ -8,7 +8,7 @@ from gpuseg import graph
 from gpuseg.backend import cpu
 from gpuseg.backend.blas import serial_blas
 from gpuseg.methods.feature_cut import feature_cut
-from gpuseg.spectral import thresholded
+from gpuseg.stages.spectral import thresholded
 from tests import graphs
 
 

@@ -8,12 +8,12 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 import gpuseg
+from gpuseg.boxes import Tiling
 from gpuseg.inputs import open_picture
 from gpuseg.io import Image
 from gpuseg.methods.felzenszwalb import grid_job
-from gpuseg.stages import banded_merge
-from gpuseg.stages.tiled_merge import merge_in_tiles
-from gpuseg.tiles import Tiling
+from gpuseg.stages.merging import banded_merge
+from gpuseg.stages.merging.tiled_merge import merge_in_tiles
 from tests import reference
 from tests.pictures import NOISE, ramp_and_noise, random_mask, random_picture, scene
 

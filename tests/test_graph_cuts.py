@@ -8,8 +8,9 @@ import scipy.linalg
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuseg import graph, spectral
-from gpuseg.spectral.scores import SCORES
+from gpuseg import graph
+from gpuseg.stages import spectral
+from gpuseg.stages.spectral.scores import SCORES
 from tests import graphs
 
 SIZES, STRENGTHS = (14, 11, 8, 6), (1.6, 1.4, 1.2, 1)

@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter
 import gpuseg
 from gpuseg.backend import cuda, select_backend, sources
 from gpuseg.backend.devices import CPU
-from gpuseg.stages import forest, smoothing
+from gpuseg.stages.filters import smoothing
+from gpuseg.stages.merging import forest
 from tests import reference
 from tests.emulation import nvrtc
 from tests.pictures import NOISE, QUADRANT_LABELS, QUADRANTS, scene
@@ -88,7 +89,7 @@ def test_a_planted_host_conversion_is_caught(fake_cupy, monkeypatch):
     def on_the_host(backend, first, start_label):
         return forest.raster_labels(CPU, np.asarray(first), start_label)
 
-    monkeypatch.setattr("gpuseg.stages.tiled_merge.raster_labels", on_the_host)
+    monkeypatch.setattr("gpuseg.stages.merging.tiled_merge.raster_labels", on_the_host)
     assert_array_equal(gpuseg.felzenszwalb(QUADRANTS, sigma=0, device="cpu"), QUADRANT_LABELS)
     with pytest.raises(TypeError, match="Implicit conversion"):
         gpuseg.felzenszwalb(QUADRANTS, sigma=0, device="cuda")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuseg
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.colour import from_lab, to_lab
+from gpuseg.stages.filters.colour import from_lab, to_lab
 from tests import reference
 from tests.pictures import NOISE, QUADRANTS, photograph, random_mask, scene
 

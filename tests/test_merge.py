@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.forest import find_regions, hold, raster_labels, singletons
-from gpuseg.stages.merge import DEFERRED, Edges, by_evidence, by_size, merge, select
+from gpuseg.stages.merging.forest import find_regions, hold, raster_labels, singletons
+from gpuseg.stages.merging.merge import DEFERRED, Edges, by_evidence, by_size, merge, select
 from tests import reference
 
 

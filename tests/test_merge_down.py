@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
-from gpuseg.stages import merge_tree
-from gpuseg.stages.merge_down import merge_down
-from gpuseg.stages.region_graph import BINS, TEXTURE_SHARE, RegionGraph
+from gpuseg.stages.regions import merge_tree
+from gpuseg.stages.regions.merge_down import merge_down
+from gpuseg.stages.regions.region_graph import BINS, TEXTURE_SHARE, RegionGraph
 from tests.pictures import QUADRANT_LABELS, QUADRANTS, random_mask, random_picture, scene
 from tests.region_checks import assert_regions, count_pieces
 

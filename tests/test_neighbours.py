@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpuseg.backend import kd_tree
 from gpuseg.backend.devices import CPU
-from gpuseg.stages import neighbours
+from gpuseg.stages.points import neighbours
 
 
 def by_brute_force(points, k):

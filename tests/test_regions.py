@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.regions import crossings, distinct_pairs, region_sums
+from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_sums
 from tests import reference
 
 

@@ -6,12 +6,12 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.merge import by_evidence, by_size
-from gpuseg.stages.tiled_merge import merge_remainders
+from gpuseg.boxes import grow
+from gpuseg.stages.merging.merge import by_evidence, by_size
+from gpuseg.stages.merging.tiled_merge import merge_remainders
 from gpuseg.tiled import felzenszwalb, mean_shift, segment_tiled
 from gpuseg.tiled.job import TiledJob
 from gpuseg.tiled.source import Source
-from gpuseg.tiles import grow
 from tests.pictures import NOISE, QUADRANTS, photograph, random_mask, random_picture, scene
 
 

@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
-from gpuseg.stages.cues import find_cues
-from gpuseg.stages.region_graph import region_graph
-from gpuseg.stages.sketch import sketch_of
+from gpuseg.stages.filters.cues import find_cues
+from gpuseg.stages.filters.sketch import sketch_of
+from gpuseg.stages.regions.region_graph import region_graph
 from tests.pictures import scene
 
 

@@ -60,7 +60,7 @@ class Backend(ABC):
     def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:
         """Fill in each point's nearest others with the library's k-d tree, or return False if it has no good one.
 
-        The arrays are those of :func:`gpuseg.stages.neighbours.nearest_neighbours`.
+        The arrays are those of :func:`gpuseg.stages.points.neighbours.nearest_neighbours`.
         """
 
     @abstractmethod

@@ -20,7 +20,7 @@ from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch.job import Job, Work
 from gpuseg.inputs import Picture
 from gpuseg.methods.felzenszwalb import felzenszwalb_stack, working_bytes
-from gpuseg.stages.stack import LARGEST_LABEL, Stack
+from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 
 ROUND_PIXELS = 1 << 24  # enough to make the launches' own cost small; more would only hold more host memory
 ROUND_IMAGES = 512

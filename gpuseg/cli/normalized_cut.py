@@ -11,8 +11,8 @@ from gpuseg.cli.method import method_command
 from gpuseg.cli.options import number, option, positive_number, whole_number
 from gpuseg.cli.outputs import LABELS, Output
 from gpuseg.methods.normalized_cut import MAX_NCUT, image_eigenvectors
-from gpuseg.spectral.options import CRITERIA, METHODS, SPLITS, CutOptions, cut_options
-from gpuseg.stages.pixel_graph import AFFINITIES
+from gpuseg.stages.regions.pixel_graph import AFFINITIES
+from gpuseg.stages.spectral.options import CRITERIA, METHODS, SPLITS, CutOptions, cut_options
 
 EIGENVECTORS = Output("eigenvectors", "Also write eigenvectors, each stretched from black to white.", levels=True)
 

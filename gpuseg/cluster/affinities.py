@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.spectral import blocks
-from gpuseg.spectral.dense import SPARSE_SHARE, graph_of_matrix
-from gpuseg.spectral.graphs import FAINTEST, Graph, sparse_graph
-from gpuseg.spectral.nystrom import squared_distances
+from gpuseg.stages.spectral import blocks
+from gpuseg.stages.spectral.dense import SPARSE_SHARE, graph_of_matrix
+from gpuseg.stages.spectral.graphs import FAINTEST, Graph, sparse_graph
+from gpuseg.stages.spectral.nystrom import squared_distances
 
 
 def neighbour_affinity(backend: Backend, indices: Array) -> Any:

@@ -9,8 +9,8 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, whole_number
 from gpuseg.cluster.door import open_points
-from gpuseg.stages.edge_list import neighbour_edges, segment_edges
-from gpuseg.stages.neighbours import nearest_neighbours
+from gpuseg.stages.merging.edge_list import neighbour_edges, segment_edges
+from gpuseg.stages.points.neighbours import nearest_neighbours
 
 BYTES_PER_EDGE = 72
 

@@ -9,9 +9,9 @@ from gpuseg.backend import Array
 from gpuseg.checks import positive_number, whole_number
 from gpuseg.cluster.door import Points, as_rows, flag, open_points
 from gpuseg.inputs.arrays import take_array
-from gpuseg.stages import point_modes
-from gpuseg.stages.point_grid import point_grid
-from gpuseg.stages.point_windows import RUN, Windows
+from gpuseg.stages.points import modes as point_modes
+from gpuseg.stages.points.grid import point_grid
+from gpuseg.stages.points.windows import RUN, Windows
 
 FINEST = 2.0**-50  # of the largest coordinate; it stands in for an estimate of 0
 

@@ -8,19 +8,19 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_non_negative, validate_data
 
-from gpuseg import spectral
 from gpuseg.backend import Array
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.cluster import affinities
 from gpuseg.cluster.door import Points, open_points
-from gpuseg.spectral import CutOptions, blocks, door, embedding, nystrom
-from gpuseg.spectral.cuts import BY_CLUSTERING
-from gpuseg.spectral.dense import graph_of_matrix
-from gpuseg.stages.neighbours import nearest_neighbours
-from gpuseg.stages.point_grid import cell_order
-from gpuseg.stages.point_modes import nearest_centres
+from gpuseg.stages import spectral
+from gpuseg.stages.points.grid import cell_order
+from gpuseg.stages.points.modes import nearest_centres
+from gpuseg.stages.points.neighbours import nearest_neighbours
+from gpuseg.stages.spectral import CutOptions, blocks, door, embedding, nystrom
+from gpuseg.stages.spectral.cuts import BY_CLUSTERING
+from gpuseg.stages.spectral.dense import graph_of_matrix
 
 AFFINITIES = ("rbf", "nearest_neighbors", "precomputed")
 MOST_DENSE = 16_384  # points; their matrix takes 2 GiB

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.room import check_room
+from gpuseg.boxes import Box, Tiling
 from gpuseg.inputs import ranges
 from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import find_channel_axis, relative_spacing
 from gpuseg.io import Image, from_pil
-from gpuseg.tiles import Box, Tiling
 
 MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
 _WAY_OUT = "use segment_tiled, which runs felzenszwalb and mean_shift in tiles, or segment a smaller copy"

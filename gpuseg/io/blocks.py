@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpuseg.backend.threads import get_threads, stream_on_threads
-from gpuseg.tiles import Tiling
+from gpuseg.boxes import Tiling
 
 from .errors import file_errors
 from .image import Image

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg import spectral
 from gpuseg.backend import Array, Backend, select_backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs.arrays import is_instance, take_array
-from gpuseg.spectral.embedding import unit_rows
-from gpuseg.spectral.thresholded import ThresholdedGraph, alike
+from gpuseg.stages import spectral
+from gpuseg.stages.spectral.embedding import unit_rows
+from gpuseg.stages.spectral.thresholded import ThresholdedGraph, alike
 
 BYTES_PER_PAIR = 4
 

@@ -8,9 +8,10 @@ from gpuseg.backend import Array
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.axes import relative_spacing
-from gpuseg.stages.criterion import Criterion, check_criterion
-from gpuseg.stages.feature_space import feature_bytes, feature_graph, merge_features
-from gpuseg.stages.grid_merge import (
+from gpuseg.stages.filters.stack import Stack
+from gpuseg.stages.merging.criterion import Criterion, check_criterion
+from gpuseg.stages.merging.feature_space import feature_bytes, feature_graph, merge_features
+from gpuseg.stages.merging.grid_merge import (
     GridJob,
     Smoothed,
     describe_grid,
@@ -19,9 +20,8 @@ from gpuseg.stages.grid_merge import (
     merge_grid,
     working_bytes,
 )
-from gpuseg.stages.leaves import connected_pieces
-from gpuseg.stages.merge_down import merge_down
-from gpuseg.stages.stack import Stack
+from gpuseg.stages.regions.leaves import connected_pieces
+from gpuseg.stages.regions.merge_down import merge_down
 
 __all__ = ["FORMS", "LARGEST_SIGMA", "GridJob", "felzenszwalb", "felzenszwalb_stack", "grid_job", "working_bytes"]
 

@@ -9,13 +9,13 @@ from gpuseg.backend import Array, Backend
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
-from gpuseg.stages.cues import find_cues
-from gpuseg.stages.leaves import fine_regions, given_regions, present_pixels
-from gpuseg.stages.merge_down import paint_groups
-from gpuseg.stages.merge_tree import Merges, merge_regions
-from gpuseg.stages.region_graph import Borders, region_graph
-from gpuseg.stages.region_spectrum import spectral_strength
-from gpuseg.stages.sketch import sketch_of
+from gpuseg.stages.filters.cues import find_cues
+from gpuseg.stages.filters.sketch import sketch_of
+from gpuseg.stages.regions.leaves import fine_regions, given_regions, present_pixels
+from gpuseg.stages.regions.merge_down import paint_groups
+from gpuseg.stages.regions.merge_tree import Merges, merge_regions
+from gpuseg.stages.regions.region_graph import Borders, region_graph
+from gpuseg.stages.regions.region_spectrum import spectral_strength
 
 SPECTRAL_WEIGHT = 0.45
 #: A merge's strength is the logistic function of its log price, which is 0.5 at MIDDLE and has this SPREAD.
@@ -100,7 +100,7 @@ class Hierarchy:
 
         Observation ``i`` is the ``i``-th region of ``cut(n_leaves)``. Pieces that a mask keeps apart join at 1.
         """
-        from gpuseg.stages.greedy import linkage_rows  # imports Numba
+        from gpuseg.stages.regions.greedy import linkage_rows  # imports Numba
 
         pairs = self._merges.pairs
         apart = np.setdiff1d(np.arange(1, self.n_leaves, dtype=np.int32), pairs[:, 1])

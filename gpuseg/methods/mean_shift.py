@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array
+from gpuseg.boxes import Box, Tiling
 from gpuseg.checks import number, one_of, positive_number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
-from gpuseg.stages.colour import from_lab
-from gpuseg.stages.forest import raster_labels
-from gpuseg.stages.fusion import absorb_small, fuse_similar, join_pixels
-from gpuseg.stages.lookup import lookup
-from gpuseg.stages.merge_down import merge_down
-from gpuseg.stages.modes import LARGEST_WINDOW, LONGEST_SPAN, Modes, Window, seek_modes
-from gpuseg.tiles import Box, Tiling
+from gpuseg.stages.filters.colour import from_lab
+from gpuseg.stages.merging.forest import raster_labels
+from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.regions.merge_down import merge_down
+from gpuseg.stages.shifting.fusion import absorb_small, fuse_similar, join_pixels
+from gpuseg.stages.shifting.modes import LARGEST_WINDOW, LONGEST_SPAN, Modes, Window, seek_modes
 
 CLOSENESS = 0.5  # in radii: modes, and then mean colours, that are nearer than this belong together
 LIGHTNESS = 0.5  # across a large region, shading changes lightness more than colour

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg import spectral
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.checks import one_of, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
-from gpuseg.stages.cues import find_cues
-from gpuseg.stages.leaves import connected_pieces, fine_regions, given_regions, present_pixels
-from gpuseg.stages.merge_down import check_n_segments, enough_regions, merge_down, paint_groups, sketch_cells
-from gpuseg.stages.merge_tree import merge_regions
-from gpuseg.stages.pixel_graph import PixelOptions, pixel_graph, pixel_options
-from gpuseg.stages.region_graph import RegionGraph, linked_groups, region_graph
-from gpuseg.stages.region_spectrum import NODES, Sharpness, coarsened, region_affinity
-from gpuseg.stages.sketch import sketch_of
+from gpuseg.stages import spectral
+from gpuseg.stages.filters.cues import find_cues
+from gpuseg.stages.filters.sketch import sketch_of
+from gpuseg.stages.regions.leaves import connected_pieces, fine_regions, given_regions, present_pixels
+from gpuseg.stages.regions.merge_down import check_n_segments, enough_regions, merge_down, paint_groups, sketch_cells
+from gpuseg.stages.regions.merge_tree import merge_regions
+from gpuseg.stages.regions.pixel_graph import PixelOptions, pixel_graph, pixel_options
+from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups, region_graph
+from gpuseg.stages.regions.region_spectrum import NODES, Sharpness, coarsened, region_affinity
 
 #: The default ``max_ncut`` for each kind of node.
 MAX_NCUT = {"regions": 0.0013, "pixels": 1e-5}

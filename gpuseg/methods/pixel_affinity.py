@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.backend import select_backend
 from gpuseg.inputs import DataRange, open_picture
 from gpuseg.inputs.arrays import take_array
-from gpuseg.stages.pixel_graph import pixel_graph, pixel_options
+from gpuseg.stages.regions.pixel_graph import pixel_graph, pixel_options
 
 
 def pixel_affinity(

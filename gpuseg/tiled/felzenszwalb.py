@@ -1,8 +1,8 @@
 """Felzenszwalb's merge out of core.
 
-Each tile is merged as in :mod:`gpuseg.stages.tiled_merge`. The remainders are then joined in pairs, depth first, so
-that only a few are held at once. A region that no later edge can reach is left behind in scratch space. A region goes
-by its first pixel, whose rank among all of them is its label.
+Each tile is merged as in :mod:`gpuseg.stages.merging.tiled_merge`. The remainders are then joined in pairs, depth
+first, so that only a few are held at once. A region that no later edge can reach is left behind in scratch space.
+A region goes by its first pixel, whose rank among all of them is its label.
 """
 
 import inspect
@@ -17,16 +17,16 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.backend.room import check_room
 from gpuseg.backend.threads import on_this_thread_only
+from gpuseg.boxes import Box, Tiling, box_shape, grow, outer_places, within
 from gpuseg.methods.felzenszwalb import Form, grid_job, working_bytes
-from gpuseg.stages.lookup import lookup
-from gpuseg.stages.merge import Rule, select
-from gpuseg.stages.regions import distinct_pairs
-from gpuseg.stages.tiled_merge import Remainder, merge_part, merge_remainders
+from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.merging.merge import Rule, select
+from gpuseg.stages.merging.tiled_merge import Remainder, merge_part, merge_remainders
+from gpuseg.stages.regions.borders import distinct_pairs
 from gpuseg.tiled.labels import Labels
 from gpuseg.tiled.scratch import Scratch, Stored
 from gpuseg.tiled.source import Block, Source
 from gpuseg.tiled.workers import Workers
-from gpuseg.tiles import Box, Tiling, box_shape, grow, outer_places, within
 
 LARGEST_REGION = np.iinfo(np.int32).max  # the merge counts a region's pixels in 32 bits
 JOIN_BYTES = 50  # for each deferred edge, besides the edge itself

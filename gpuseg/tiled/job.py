@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.batch.job import Job
+from gpuseg.boxes import Tiling
 from gpuseg.checks import one_of, whole_number
 from gpuseg.inputs import ranges
 from gpuseg.inputs.picture import check_image_room
@@ -20,7 +21,6 @@ from gpuseg.tiled.mean_shift import MeanShift
 from gpuseg.tiled.scratch import Scratch
 from gpuseg.tiled.source import Source, survey_block
 from gpuseg.tiled.workers import Workers
-from gpuseg.tiles import Tiling
 
 METHODS: dict[str, type[Felzenszwalb] | type[MeanShift]] = {"felzenszwalb": Felzenszwalb, "mean_shift": MeanShift}
 USUAL_TILE, LARGEST_TILE = 1 << 22, 1 << 26  # pixels, if the caller does not choose

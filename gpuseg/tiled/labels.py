@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuseg.backend.devices import CPU
+from gpuseg.boxes import Box, Tiling, box_shape, overlap, within
 from gpuseg.tiled.scratch import Scratch, Stored
-from gpuseg.tiles import Box, Tiling, box_shape, overlap, within
 
 #: A box's first pixel, which stands for it in a dictionary.
 Corner: TypeAlias = tuple[int, ...]

@@ -8,19 +8,19 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
+from gpuseg.boxes import Box, Tiling, grow, outer_places, within
 from gpuseg.checks import number, whole_number
 from gpuseg.methods.mean_shift import CLOSENESS, LIGHTNESS, kept_bytes, uses_lab, window_for
-from gpuseg.stages.forest import raster_labels
-from gpuseg.stages.fusion import RegionGraph, absorb_in_stages, distinct, join_pixels
-from gpuseg.stages.lookup import lookup
-from gpuseg.stages.modes import Excerpt, Modes, Window, largest_colour, seek_modes
-from gpuseg.stages.regions import distinct_pairs
+from gpuseg.stages.merging.forest import raster_labels
+from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.regions.borders import distinct_pairs
+from gpuseg.stages.shifting.fusion import Patchwork, absorb_in_stages, distinct, join_pixels
+from gpuseg.stages.shifting.modes import Excerpt, Modes, Window, largest_colour, seek_modes
 from gpuseg.tiled.labels import Corner, Labels, corner
 from gpuseg.tiled.pieces import Pieces
 from gpuseg.tiled.scratch import Scratch, Stored
 from gpuseg.tiled.source import Block, Source
 from gpuseg.tiled.workers import Workers
-from gpuseg.tiles import Box, Tiling, grow, outer_places, within
 
 #: By the number of axes, how many radii a point may walk before its tile is done again with twice the margin.
 LEASH = {1: 8.0, 2: 8.0, 3: 4.0}
@@ -48,7 +48,7 @@ class _Tile(NamedTuple):
     #: With no points.
     modes: Modes
     regions: Array
-    graph: RegionGraph
+    graph: Patchwork
     faces: list[_Face]
 
 
@@ -114,7 +114,7 @@ class MeanShift:
 
         def add(box: Box, tile: _Tile) -> None:
             on_faces = np.unique(np.concatenate([[0], *(face.regions.ravel() for face in tile.faces)]))[1:]
-            link = CPU.adopt(pieces.add(RegionGraph(*map(backend.adopt, tile.graph)), backend.adopt(on_faces)))
+            link = CPU.adopt(pieces.add(Patchwork(*map(backend.adopt, tile.graph)), backend.adopt(on_faces)))
             tiles.append((box, scratch.keep(tile.regions)))
             for axis, seam, points, regions in tile.faces:
                 here = points, link.take(regions)
@@ -165,7 +165,7 @@ def _start_tile(
                 if 0 < cut < shape[axis]:
                     face, seam = (slice(None),) * axis + (layer,), (*start[:axis], cut, *start[axis + 1 :])
                     faces.append(_Face(axis, seam, CPU.adopt(modes.points[face].copy()), regions[face]))
-        return _Tile(modes._replace(points=None), regions, RegionGraph(*map(CPU.adopt, graph)), faces)
+        return _Tile(modes._replace(points=None), regions, Patchwork(*map(CPU.adopt, graph)), faces)
 
 
 def _cross_seam(backend: Backend, modes: Modes, links: Array, axis: int, count: int) -> tuple[Array, Array, Array]:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.stages import fusion
-from gpuseg.stages.forest import Forest, hold
-from gpuseg.stages.fusion import Offers, RegionGraph
-from gpuseg.stages.lookup import lookup
-from gpuseg.stages.merge import DEFERRED, Edges, select
+from gpuseg.stages.merging.forest import Forest, hold
+from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.merging.merge import DEFERRED, Edges, select
+from gpuseg.stages.shifting import fusion
+from gpuseg.stages.shifting.fusion import Offers, Patchwork
 from gpuseg.tiled.scratch import Scratch, Stored
 
 NO_PLACE = np.iinfo(np.int64).max
@@ -22,7 +22,7 @@ NO_PLACE = np.iinfo(np.int64).max
 
 class Piece(NamedTuple):
     #: The sums of its shared regions are 0.
-    graph: RegionGraph
+    graph: Patchwork
     #: ``int32``. Each region's number among the shared regions, as they started; 0 if it is not shared.
     link: Array
 
@@ -38,11 +38,11 @@ class _News(NamedTuple):
     first: Array
 
 
-def bare_graph(backend: Backend, regions: int, columns: int) -> RegionGraph:
+def bare_graph(backend: Backend, regions: int, columns: int) -> Patchwork:
     """Return a graph with no pixels and no edges."""
     xp = backend.xp
     sums, first = xp.zeros((regions, columns), np.int64), xp.full(regions, NO_PLACE, np.int64)
-    return RegionGraph(sums, first, xp.empty((0, 2), np.int32), xp.empty(0, np.int32), _count(backend, regions))
+    return Patchwork(sums, first, xp.empty((0, 2), np.int32), xp.empty(0, np.int32), _count(backend, regions))
 
 
 class Pieces:
@@ -53,7 +53,7 @@ class Pieces:
         #: How many links there are, with 0.
         self.links = 1
 
-    def add(self, graph: RegionGraph, shared: Array) -> Array:
+    def add(self, graph: Patchwork, shared: Array) -> Array:
         """Add a tile's graph, of which the listed regions are shared. Returns each region's link."""
         backend, xp = self._backend, self._backend.xp
         link = xp.zeros(len(graph.sums), np.int32)
@@ -73,7 +73,7 @@ class Pieces:
         self._news.clear()
 
     def fuse_similar(self, closeness: float, on_round: Callable[[], object]) -> None:
-        """As :func:`gpuseg.stages.fusion.fuse_similar`."""
+        """As :func:`gpuseg.stages.shifting.fusion.fuse_similar`."""
         backend = self._backend
 
         def fuse(index: int) -> _News | None:
@@ -85,8 +85,8 @@ class Pieces:
             self._hear(news)
             on_round()
 
-    def absorb_specks(self, min_size: int) -> tuple[RegionGraph, Callable[[int], Array]]:
-        """Take the first stage of :func:`gpuseg.stages.fusion.absorb_small`, which leaves a graph that fits in memory.
+    def absorb_specks(self, min_size: int) -> tuple[Patchwork, Callable[[int], Array]]:
+        """Take the first stage of :func:`fusion.absorb_small`, which leaves a graph that fits in memory.
 
         Returns that graph, and a function that gives each starting region of a tile its place in ``of_start``.
         """
@@ -115,7 +115,7 @@ class Pieces:
 
         return fusion.absorb(backend, graph, offers), starts
 
-    def _gather(self, with_edges: bool) -> tuple[RegionGraph, list[Array]]:
+    def _gather(self, with_edges: bool) -> tuple[Patchwork, list[Array]]:
         """Return all pieces as one graph, and the number there of each piece's regions."""
         backend, xp, shared = self._backend, self._backend.xp, self._shared
         parts, numbers, count = [shared[:-1]], [], len(shared.sums)
@@ -128,13 +128,13 @@ class Pieces:
             parts.append((graph.sums.take(own, axis=0), graph.first.take(own), *edges))
             numbers.append(number)
         sums, first, ends, lengths = map(xp.concatenate, zip(*parts, strict=True))
-        return RegionGraph(sums, first, ends, lengths, _count(backend, count)), numbers
+        return Patchwork(sums, first, ends, lengths, _count(backend, count)), numbers
 
-    def _load(self, index: int) -> tuple[Piece, RegionGraph]:
+    def _load(self, index: int) -> tuple[Piece, Patchwork]:
         """Return a piece, and its graph with the shared regions' sums and first pixels filled in."""
         backend, shared = self._backend, self._shared
         *arrays, link = (backend.adopt(self._scratch.load(stored)) for stored in self._stored[index])
-        graph, nodes = RegionGraph(*arrays), backend.xp.flatnonzero(link)
+        graph, nodes = Patchwork(*arrays), backend.xp.flatnonzero(link)
         sums, first, current = graph.sums.copy(), graph.first.copy(), shared.of_start.take(link.take(nodes))
         sums[nodes], first[nodes] = shared.sums.take(current, axis=0), shared.first.take(current)
         return Piece(graph, link), graph._replace(sums=sums, first=first)

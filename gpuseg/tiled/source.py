@@ -7,12 +7,12 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
+from gpuseg.boxes import Box
 from gpuseg.inputs import Picture, open_picture, ranges
 from gpuseg.inputs.arrays import is_instance, take_array
 from gpuseg.inputs.axes import find_channel_axis, relative_spacing
 from gpuseg.inputs.picture import file_axes, survey_pixels
 from gpuseg.io import Image, from_pil
-from gpuseg.tiles import Box
 
 
 class Block(NamedTuple):

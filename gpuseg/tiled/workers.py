@@ -14,7 +14,7 @@ from gpuseg.backend.base import Result
 from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, on_this_thread_only, stream_on_threads
 from gpuseg.batch.cluster import check_client
-from gpuseg.tiles import Box
+from gpuseg.boxes import Box
 
 #: Works on one tile, on the device that it is given. It has no effects, and its result is on the host.
 Task = Callable[[str], Result]

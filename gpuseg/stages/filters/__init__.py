@@ -1,0 +1,1 @@
+"""Colour, blurs and boundary cues: from a picture's pixels to planes of numbers."""

@@ -1,0 +1,59 @@
+"""Images of one shape as a single picture with one more axis, so that they share kernel launches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuseg.backend import Array, Backend
+from gpuseg.boxes import Box
+from gpuseg.inputs import Picture
+
+LARGEST_LABEL = np.iinfo(np.int32).max
+
+
+class Stack:
+    """Reads like a :class:`Picture` of shape ``(images, *shape)``, in which each image keeps its own data range.
+
+    ``pixels`` is ``(channels, images, *shape)`` and ``mask`` is ``(images, *shape)``, on the backend's device.
+    ``pictures`` are the same images, anywhere.
+    """
+
+    def __init__(self, backend: Backend, pixels: Array, mask: Array | None, pictures: Sequence[Picture]) -> None:
+        self.backend, self.shape, self.channels = backend, pixels.shape[1:], len(pixels)
+        self.complete = all(picture.complete for picture in pictures)
+        self._whole = pictures[0]._replace(backend=backend, pixels=pixels, mask=mask, complete=self.complete)
+        self._pictures, self._ranges = pictures, None
+        if len({picture.data_range for picture in pictures}) > 1:
+            low, high = np.array([picture.data_range for picture in pictures]).T
+            ranges = np.stack([low, np.where(high == low, 1, high - low)])
+            self._ranges = backend.adopt(ranges.reshape(2, *self._per_image))
+
+    @property
+    def _per_image(self) -> tuple[int, ...]:
+        """The shape in which one number for each image spreads over its pixels."""
+        return (self.shape[0],) + (1,) * (len(self.shape) - 1)
+
+    @property
+    def spacings(self) -> set[tuple[float, ...]]:
+        """The distinct spacings of the images."""
+        return {picture.spacing for picture in self._pictures}
+
+    def apart(self) -> list[Picture]:
+        """Return each image alone, on the stack's device."""
+        pixels, masks = self._whole.pixels, self._whole.mask
+        return [
+            picture._replace(backend=self.backend, pixels=pixels[:, row], mask=None if masks is None else masks[row])
+            for row, picture in enumerate(self._pictures)
+        ]
+
+    def read(self, box: Box) -> Array:
+        """Return what :meth:`Picture.read` gives for each image."""
+        return self._whole.read(box, None if self._ranges is None else self._ranges[:, box[0]])
+
+    def number_apart(self, labels: Array, start_label: int) -> Array:
+        """Turn labels that run from 1 through the whole stack into labels that start anew in each image."""
+        xp, rows = self.backend.xp, labels.reshape(len(labels), -1)
+        if self.complete:
+            return labels - (rows[:, 0] - start_label).reshape(self._per_image)
+        first = xp.where(rows > 0, rows, LARGEST_LABEL).min(axis=1).reshape(self._per_image)
+        return xp.where(labels > 0, labels - first + start_label, start_label - 1)

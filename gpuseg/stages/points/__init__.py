@@ -1,0 +1,1 @@
+"""Neighbours, windows and modes among points."""

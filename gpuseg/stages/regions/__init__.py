@@ -1,0 +1,1 @@
+"""Graphs of an image's regions or pixels, and the merging of regions by their boundaries."""

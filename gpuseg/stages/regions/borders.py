@@ -1,0 +1,72 @@
+"""Sums over labelled regions, and the graph of regions that touch.
+
+Sums are of integers, so they are the same in any order, on any device.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Array, Backend
+from gpuseg.stages.merging.grid import forward_offsets
+from gpuseg.stages.merging.lookup import lookup
+
+
+class Crossings(NamedTuple):
+    """The pairs of neighbouring pixels that lie in different regions."""
+
+    #: ``(crossings, 2) int32`` positions in raster order.
+    pixels: Array
+    #: ``(crossings, 2) int32``, the regions of those pixels.
+    regions: Array
+
+
+def region_sums(backend: Backend, region: Array, regions: int, values: Array) -> Array:
+    """Add up ``(channels, *region.shape) int32`` values by ``int32`` region, from 0 to ``regions - 1``.
+
+    Returns ``(regions, channels + 1) int64``, whose last column counts each region's items.
+    """
+    sums = backend.xp.zeros((regions, len(values) + 1), np.int64)
+    backend.launch("sum_regions", region.size, region, values, len(values), sums)
+    return sums
+
+
+def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
+    """Return where ``int32`` labels change between neighbours. Label 0 is left out, and borders on nothing."""
+    xp, shape = backend.xp, labels.shape
+
+    def along(offset: Sequence[int]) -> Array:
+        here, there = _overlap(offset), _overlap([-step for step in offset])
+        differs = xp.zeros(shape, bool)
+        xp.not_equal(labels[here], labels[there], out=differs[here])
+        pixel = xp.flatnonzero(differs).astype(np.int32)  # host sync: one count
+        stride = sum(step * math.prod(shape[axis + 1 :]) for axis, step in enumerate(offset))
+        return xp.stack([pixel, pixel + stride], axis=1)
+
+    pixels = xp.concatenate(backend.map(along, forward_offsets(len(shape), connectivity)))
+    regions = lookup(backend, labels, pixels)
+    if not regions.all():  # host sync: one flag
+        kept = xp.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
+        pixels, regions = pixels.take(kept, axis=0), regions.take(kept, axis=0)
+    return Crossings(pixels, regions)
+
+
+def _overlap(offset: Sequence[int]) -> tuple[slice, ...]:
+    """Return the pixels that have a neighbour at this offset."""
+    return tuple(slice(1 if step < 0 else 0, -1 if step > 0 else None) for step in offset)
+
+
+def distinct_pairs(backend: Backend, ends: Array, regions: int) -> tuple[Array, Array]:
+    """Return the distinct unordered pairs among ``(n, 2) int32`` ends, sorted, and each row's index among them."""
+    xp = backend.xp
+    keys = xp.minimum(ends[:, 0], ends[:, 1]).astype(np.int64) * regions + xp.maximum(ends[:, 0], ends[:, 1])
+    order = backend.argsort(keys)
+    keys = keys.take(order)
+    is_new = xp.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    pair_of = xp.empty(len(keys), np.int32)
+    pair_of[order] = xp.cumsum(is_new, dtype=np.int32) - 1
+    keys = keys.take(xp.flatnonzero(is_new))  # host sync: one count
+    return xp.stack([keys // regions, keys % regions], axis=1).astype(np.int32), pair_of

@@ -1,0 +1,148 @@
+"""The affinities between pixels that lie within a radius of each other."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Array
+from gpuseg.boxes import Box
+from gpuseg.checks import number, one_of, positive_number
+from gpuseg.inputs import Picture
+from gpuseg.stages.filters.cues import colour_planes, find_cues
+from gpuseg.stages.filters.resampling import enlarge, soften
+from gpuseg.stages.filters.sketch import sketch_of
+from gpuseg.stages.merging.grid import Offset
+from gpuseg.stages.regions.leaves import present_pixels
+
+AFFINITIES = ("contour", "gaussian")
+COLOUR_SIGMA = 1.0
+COLOUR_SHARPNESS, CONTOUR_SHARPNESS, LEAST_AFFINITY = 4.0, 4.0, 1e-8
+LEAST_MEAN_STEP, LEAST_MEAN_CONTRAST = 0.01, 0.001  # a flat image's rounding errors are no evidence
+BYTES_PER_LINK = 36
+MOST_LINKS = 2**31 - 1
+
+
+class PixelOptions(NamedTuple):
+    """See :func:`gpuseg.graph.pixel_affinity`."""
+
+    radius: float = 1
+    affinity: str = "contour"
+    sigma_color: float | None = None
+    sigma_space: float = 4
+
+
+def pixel_options(radius: Any, affinity: Any, sigma_color: Any, sigma_space: Any) -> PixelOptions:
+    if one_of("affinity", affinity, AFFINITIES) != "gaussian" and sigma_color is not None:
+        raise ValueError(f"sigma_color={sigma_color!r} has no effect on affinity={affinity!r}; add affinity='gaussian'")
+    sigma_color = 25.0 if sigma_color is None else positive_number("sigma_color", sigma_color)
+    return PixelOptions(
+        number("radius", radius, least=1), affinity, sigma_color, positive_number("sigma_space", sigma_space)
+    )
+
+
+def pixel_graph(picture: Picture, options: PixelOptions) -> Any:
+    """Return the backend's CSR matrix over all pixels in raster order. Missing ones have no entries."""
+    backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
+    offsets, pixels = _offsets(picture, options.radius), math.prod(shape)
+    present = present_pixels(picture)
+    weigh = _gaussian(picture, options) if options.affinity == "gaussian" else _contour(picture, present)
+    weights = xp.zeros((2 * len(offsets), *shape))  # a plane for each step, backward ones first, in raster order
+
+    def fill(index: int) -> None:
+        offset = offsets[index]
+        here, there = _shifted(shape, offset, (0,) * len(shape)), _shifted(shape, offset, offset)
+        distance = math.hypot(*np.multiply(offset, picture.spacing))
+        # Beyond the radius, a link across thick slices weakens only as their faces shrink, so that they stay joined.
+        within = min(distance, options.radius)
+        nearness = math.exp(-(min(within / options.sigma_space, 100) ** 2)) * (within / distance)
+        links = xp.where(present[here] & present[there], weigh(offset, here, there), 0).astype(np.float64) * nearness
+        weights[len(offsets) + index][here] = weights[len(offsets) - 1 - index][there] = links
+
+    backend.map(fill, range(len(offsets)))
+    steps = np.array(offsets, np.int64).reshape(-1, len(shape)) @ [math.prod(shape[i + 1 :]) for i in range(len(shape))]
+    steps = backend.adopt(np.concatenate([-steps[::-1], steps]).astype(np.int32))
+    weights = weights.reshape(len(steps), pixels)
+    starts = xp.zeros(pixels + 1, np.int32)
+    starts[1:] = xp.cumsum((weights != 0).sum(axis=0, dtype=np.int32), dtype=np.int32)
+    weights = weights.T.ravel()
+    kept = xp.flatnonzero(weights != 0)  # host sync: one count
+    columns = (xp.arange(pixels, dtype=np.int32)[:, None] + steps).take(kept)
+    return backend.sparse.csr_array((weights.take(kept), columns, starts), shape=(pixels, pixels))
+
+
+def _offsets(picture: Picture, radius: float) -> list[Offset]:
+    """Return the steps to later pixels within the radius or across a side, in raster order, if their links fit."""
+    shape, pixels, spacing = picture.shape, math.prod(picture.shape), picture.spacing
+    radius *= 1 + 1e-12  # a spacing is a ratio, and may have been rounded up
+    reach = [int(min(radius / apart, length - 1)) for length, apart in zip(shape, spacing, strict=True)]
+    spare = np.array(radius * radius)  # for each line along the last axis, what is left of the squared radius
+    for side, apart in zip(reach[:-1], spacing, strict=False):
+        spare = spare[..., None] - (np.arange(-side, side + 1) * apart) ** 2
+    lines = 2 * np.minimum(np.sqrt(spare[spare >= 0]) / spacing[-1], reach[-1]).astype(np.int64) + 1
+    beyond = [axis for axis, length in enumerate(shape) if not reach[axis] and length > 1]
+    links = pixels * (int(lines.sum()) - 1 + 2 * len(beyond))
+    if links > MOST_LINKS or links * BYTES_PER_LINK > picture.backend.free_memory():
+        raise MemoryError(
+            f"radius={radius:g} gives an image of shape {shape} {links:,} links, which need "
+            f"{links * BYTES_PER_LINK / 2**30:,.1f} GiB and may number at most {MOST_LINKS:,}; "
+            "use a smaller radius for a sparser graph, or gpuseg.graph.nystrom"
+        )
+    steps = itertools.product(*(range(-side, side + 1) for side in reach))
+    near = [step for step in steps if step > (0,) * len(shape) and math.hypot(*np.multiply(step, spacing)) <= radius]
+    return sorted(near + [tuple(int(axis == across) for axis in range(len(shape))) for across in beyond])
+
+
+def _shifted(shape: Sequence[int], offset: Offset, shift: Sequence[int]) -> Box:
+    """Return the pixels that have a neighbour at ``offset``, moved by ``shift``."""
+    return tuple(
+        slice(max(-step, 0) + moved, length - max(step, 0) + moved)
+        for length, step, moved in zip(shape, offset, shift, strict=True)
+    )
+
+
+def _squared_steps(planes: Array, here: Box, there: Box) -> Array:
+    return sum((plane[here] - plane[there]) ** 2 for plane in planes)
+
+
+def _gaussian(picture: Picture, options: PixelOptions) -> Any:
+    """Shi and Malik's affinity, on working values."""
+    planes = picture.read(picture.box) / options.sigma_color
+    return lambda offset, here, there: picture.backend.xp.exp(-_squared_steps(planes, here, there))
+
+
+def _contour(picture: Picture, present: Array) -> Any:
+    """The affinity that falls with the step in colour, and with the strongest contrast on the line between."""
+    backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
+    sketch = sketch_of(picture)
+    cues = find_cues(backend, sketch.planes)
+    contrast = enlarge(backend, cues.contrast, shape)[0]
+    is_whole = sketch.planes.shape[1:] == shape
+    colours = cues.planes[:-1] if is_whole else colour_planes(backend, sketch_of(picture, math.inf).planes)[0]
+    colours = soften(backend, colours, COLOUR_SIGMA)
+
+    steps, pairs = 0.0, 0
+    for offset in map(tuple, np.eye(len(shape), dtype=int).tolist()):
+        here, there = _shifted(shape, offset, (0,) * len(shape)), _shifted(shape, offset, offset)
+        both = present[here] & present[there]
+        steps += _total(xp.sqrt(_squared_steps(colours, here, there)), both)
+        pairs += int(both.sum())  # host sync: one count
+    step_factor = COLOUR_SHARPNESS / max(steps / max(pairs, 1), LEAST_MEAN_STEP)
+    mean_contrast = _total(contrast, present) / max(int(present.sum()), 1)
+    contrast_factor = CONTOUR_SHARPNESS / max(mean_contrast, LEAST_MEAN_CONTRAST)
+
+    def weigh(offset: Offset, here: Box, there: Box) -> Array:
+        barrier, stops = xp.maximum(contrast[here], contrast[there]), max(map(abs, offset))
+        for stop in range(1, stops):
+            shift = [round(step * stop / stops) for step in offset]
+            xp.maximum(barrier, contrast[_shifted(shape, offset, shift)], out=barrier)
+        slope = xp.sqrt(_squared_steps(colours, here, there)) * (step_factor / math.hypot(*offset))
+        return xp.exp(-xp.minimum(slope + barrier * contrast_factor, 60)) + LEAST_AFFINITY
+
+    return weigh
+
+
+def _total(values: Array, chosen: Array) -> float:
+    return float((values * chosen).sum(dtype=np.float64))  # host sync: one number

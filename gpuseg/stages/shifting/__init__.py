@@ -1,0 +1,1 @@
+"""Mean shift on an image: each pixel's mode, and the regions that the modes form."""

@@ -1,0 +1,153 @@
+"""Mean shift: where each pixel comes to rest in the joint space of position and colour."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Array
+from gpuseg.boxes import Box, Tiling, box_shape
+from gpuseg.inputs import Picture
+from gpuseg.stages.filters.colour import to_lab
+
+VECTOR = 16  # points that the CPU twin reads and sums at once
+ORDINARY_VALUE = 512  # no colour inside the data range is larger
+LONGEST_SPAN, LARGEST_WINDOW = 256, 65_536  # in samples; sums over a window then fit in 32 bits
+
+
+class Window(NamedTuple):
+    """The sphere around a point."""
+
+    spatial_radius: float
+    range_radius: float
+    #: The distance between samples along z, y and x. An axis that the image lacks is infinitely coarse.
+    spacing: tuple[float, ...]
+
+    @property
+    def radii(self) -> list[float]:
+        return [self.spatial_radius / step for step in self.spacing]
+
+    @property
+    def spans(self) -> list[int]:
+        """The most samples that it holds along each axis."""
+        return [int(2 * radius) + 1 for radius in self.radii]
+
+
+class Modes(NamedTuple):
+    #: ``(*shape, axes + channels) float32``: how far each pixel moved, in samples, and the colour that it reached.
+    #: The colour is NaN for a missing pixel. A 1-D image has two axes here.
+    points: Array
+    axes: int
+    #: Colours are working values times this power of two.
+    unit: float
+    #: ``float32``. Turns the square of each of a point's coordinates into a share of the squared radius.
+    weights: np.ndarray
+
+
+class _Features(NamedTuple):
+    """Colours in fixed point, laid out as ``shift_points`` reads them."""
+
+    values: Array
+    unit: float
+    stride: int
+    margin: int
+
+
+class Excerpt(NamedTuple):
+    """What is different about a picture that is cut from a larger image."""
+
+    #: The pixels that move.
+    box: Box
+    #: The :func:`largest_colour` of the whole image.
+    largest: float
+    #: A point stops once it is further from its pixel than this many samples along each axis.
+    leash: tuple[float, ...]
+
+
+def seek_modes(
+    picture: Picture, window: Window, in_lab: bool, tol: float, max_iter: int, excerpt: Excerpt | None = None
+) -> Modes:
+    """Move every pixel until a step is shorter than ``tol`` radii, or ``max_iter`` steps are taken."""
+    backend, shape, channels = picture.backend, picture.shape, picture.channels
+    moving, largest, leash = excerpt or Excerpt(picture.box, 0, ())
+    axes, boxes = max(len(shape), 2), _boxes(picture, moving, window)
+    features = _fixed_point(picture, window, in_lab, largest)
+    stretch = [step * step if step < math.inf else 0 for step in window.spacing]
+    range_squared = min(window.range_radius * features.unit, 1e12) ** 2
+    exchange = range_squared / window.spatial_radius**2
+    measures = [*window.radii, *stretch, window.spatial_radius**2, exchange, min(tol, 10) ** 2 * range_squared]
+    on_device = backend.adopt(np.array(measures + _three(leash, math.inf), np.float32))
+    points = backend.xp.empty((*shape, axes + channels), np.float32)
+
+    def shift(box: Box) -> None:
+        corner, extent = _three([side.start for side in box], 0), _three(box_shape(box), 1)
+        pixels = math.prod(box_shape(box))
+        storage = features.stride, features.values.shape[1], features.margin
+        layout = backend.adopt(
+            np.array([*corner, *extent, *_three(shape, 1), *window.spans, *storage, max_iter], np.int64)
+        )
+        backend.launch("shift_points", pixels, features.values, axes, channels, layout, on_device, points)
+
+    backend.map(shift, boxes)
+    weights = [each / window.spatial_radius**2 for each in stretch[-axes:]] + [1 / range_squared] * channels
+    return Modes(backend.xp.ascontiguousarray(points[moving]), axes, features.unit, np.array(weights, np.float32))
+
+
+def largest_colour(picture: Picture, in_lab: bool) -> float:
+    """Return the largest magnitude among a picture's colours, which decides their fixed point."""
+    return max(picture.backend.map(lambda box: _colours(picture, box, in_lab)[1], _colour_boxes(picture)))
+
+
+def _colours(picture: Picture, box: Box, in_lab: bool) -> tuple[Array, float]:
+    planes = picture.read(box)
+    planes = to_lab(picture.backend, planes) if in_lab else planes
+    planes = planes.clip(-1e30, 1e30).astype(np.float32)
+    return planes, float(picture.backend.xp.fmax(abs(planes), 0).max())  # host sync: one number
+
+
+def _colour_boxes(picture: Picture) -> list[Box]:
+    tile = picture.backend.tile_pixels(math.prod(picture.shape), 24 * picture.channels)
+    return Tiling.even(picture.shape, tile).boxes
+
+
+def _three(values: Sequence[float], filler: float) -> list[float]:
+    return [filler] * (3 - len(values)) + list(values)
+
+
+def _boxes(picture: Picture, box: Box, window: Window) -> list[Box]:
+    """Pixels take very different times, so each thread gets several boxes."""
+    pixels = math.prod(box_shape(box))
+    tile = picture.backend.tile_pixels(pixels, 1)
+    return Tiling.of_box(box, tile if tile >= pixels else max(tile * 64 // math.prod(window.spans), 256)).boxes
+
+
+def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float) -> _Features:
+    backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
+    # NaN between the rows keeps a window from wrapping round. An odd number of cache lines spreads rows over the cache.
+    stride, margin = (shape[-1] + window.spans[2] + VECTOR) | VECTOR, window.spans[2] + VECTOR
+    lines = math.prod(shape[:-1])
+    values = xp.empty((picture.channels, lines * stride + 2 * margin), np.float32)
+    rows = values[:, margin:-margin].reshape(picture.channels, *shape[:-1], stride)
+    values[:, :margin] = values[:, -margin:] = rows[..., shape[-1] :] = np.nan
+
+    def fill(box: Box) -> float:
+        rows[:, *box], most = _colours(picture, box, in_lab)
+        return most
+
+    boxes = _colour_boxes(picture)
+    largest = max(ORDINARY_VALUE, largest, *backend.map(fill, boxes))
+    # Each lane's sum is a whole number below 2 ** 24, which float32 holds exactly.
+    points_in_a_lane = window.spans[0] * window.spans[1] * -(-window.spans[2] // VECTOR)
+    unit = 2.0 ** math.floor(math.log2(2**24 / (largest * points_in_a_lane)))
+    if window.range_radius * unit < 4:
+        raise ValueError(
+            f"range_radius={window.range_radius:g} is too small beside this image's values, which reach {largest:g} "
+            f"where white is 255; give at least {4 / unit:g}, or leave outliers out with mask"
+        )
+
+    def round_off(box: Box) -> None:
+        rows[:, *box] = xp.rint(rows[:, *box] * np.float32(unit))
+
+    backend.map(round_off, boxes)
+    return _Features(values, unit, stride, margin)
