@@ -7,8 +7,8 @@ from scipy.linalg import eigh
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
+from gpuseg.graph import pixel_affinity
 from gpuseg.methods.normalized_cut import image_eigenvectors, normalized_cut
-from gpuseg.methods.pixel_affinity import pixel_affinity
 from gpuseg.stages import spectral
 from tests.pictures import QUADRANT_LABELS, QUADRANTS, photograph, random_mask, random_picture, scene
 from tests.region_checks import assert_regions, count_pieces

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array, Backend
+from gpuseg.inputs.sparse import rows_of_entries
 from gpuseg.stages.spectral import blocks
 from gpuseg.stages.spectral.dense import SPARSE_SHARE, graph_of_matrix
 from gpuseg.stages.spectral.graphs import FAINTEST, Graph, sparse_graph
@@ -38,7 +39,7 @@ def gaussian_affinity(backend: Backend, points: Array, gamma: float) -> Array:
 
 def loopless_graph(backend: Backend, matrix: Any) -> Graph:
     """Return the graph of a checked CSR matrix, without its diagonal."""
-    values = matrix.data * (blocks.rows_of_entries(backend, matrix) != matrix.indices)
+    values = matrix.data * (rows_of_entries(backend, matrix) != matrix.indices)
     if matrix.nnz <= SPARSE_SHARE * matrix.shape[0] ** 2:
         return sparse_graph(backend, blocks.with_values(backend, matrix, values))
     values /= float(values.max()) or 1.0  # host sync: one number

@@ -14,11 +14,12 @@ from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.cluster import affinities
 from gpuseg.cluster.door import Points, open_points
+from gpuseg.inputs.matrices import AFFINITY, check_entries, open_affinity
 from gpuseg.stages import spectral
 from gpuseg.stages.points.grid import cell_order
 from gpuseg.stages.points.modes import nearest_centres
 from gpuseg.stages.points.neighbours import nearest_neighbours
-from gpuseg.stages.spectral import CutOptions, blocks, door, embedding, nystrom
+from gpuseg.stages.spectral import CutOptions, blocks, embedding, nystrom
 from gpuseg.stages.spectral.cuts import BY_CLUSTERING
 from gpuseg.stages.spectral.dense import graph_of_matrix
 
@@ -124,7 +125,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         if not is_foreign:
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
             check_non_negative(X, 'SpectralClustering with affinity="precomputed"')
-        backend, matrix, give_back = door.open_affinity(X, self.device)
+        backend, matrix, give_back = open_affinity(X, self.device)
         if is_foreign:
             validate_data(self, X, skip_check_array=True)
         with backend.active():
@@ -135,9 +136,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         backend, xp, count = points.backend, points.backend.xp, len(points.rows)
         k = min(whole_number("n_neighbors", self.n_neighbors, least=2), count)
         job = f"linking {count:,} points to {k:,} neighbours"
-        if 2 * count * k > door.MOST_ENTRIES:
-            raise MemoryError(f"{job} is past the limit of {door.MOST_ENTRIES:,} entries; lower n_neighbors")
-        check_room(backend, 2 * count * k * door.BYTES_PER_ENTRY, job, "lower n_neighbors")
+        check_entries(backend, AFFINITY._replace(way_out="lower n_neighbors"), 2 * count * k, count, job)
         indices, _ = nearest_neighbours(backend, points.rows, k - 1)
         # The solver is several times faster where linked nodes are close in memory.
         order, place = cell_order(backend, points.rows), xp.empty(count, np.int32)

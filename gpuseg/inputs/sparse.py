@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backend import Array, Backend
 from gpuseg.inputs.arrays import Given, is_instance, take_array
 
 MOST_ENTRIES = 2**31 - 1
@@ -23,3 +24,8 @@ def sparse_entries(name: str, value: Any) -> tuple[Any, list[Given]]:
     if not len(parts[0]):
         return matrix.shape, [starts._replace(array=np.empty(0))] * 2 + [starts]
     return matrix.shape, [take_array(name, parts[0]), take_array(name, parts[1]), starts]
+
+
+def rows_of_entries(backend: Backend, matrix: Any) -> Array:
+    """Return the row of each stored entry of a CSR matrix."""
+    return backend.xp.repeat(backend.xp.arange(matrix.shape[0], dtype=np.int32), backend.xp.diff(matrix.indptr))

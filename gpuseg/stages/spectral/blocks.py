@@ -69,11 +69,6 @@ def with_values(backend: Backend, matrix: Any, values: Array) -> Any:
     return backend.sparse.csr_array((values, *pattern), shape=matrix.shape)
 
 
-def rows_of_entries(backend: Backend, matrix: Any) -> Array:
-    """Return the row of each stored entry of a CSR matrix."""
-    return backend.xp.repeat(backend.xp.arange(matrix.shape[0], dtype=np.int32), backend.xp.diff(matrix.indptr))
-
-
 def group_sums(backend: Backend, group: Array, count: int, *values: Array) -> Array:
     """Return ``(len(values), count)`` sums over each group of nodes."""
     members = one_entry_a_row(backend, group, count).T.tocsr()

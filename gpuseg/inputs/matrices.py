@@ -1,0 +1,125 @@
+"""A caller's matrix of costs or affinities, of any library, as a checked CSR array on one device."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Array, Backend, select_backend
+from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
+from gpuseg.inputs.arrays import Given, take_array
+from gpuseg.inputs.sparse import MOST_ENTRIES, rows_of_entries, sparse_entries
+
+ASYMMETRY = 1e-5  # between an entry and its mirror image; float32 arithmetic leaves about this much
+
+
+class Kind(NamedTuple):
+    """A matrix argument, and the memory that work on it needs."""
+
+    name: str
+    bytes_per_entry: int
+    bytes_per_node: int
+    way_out: str
+
+
+COSTS = Kind("costs", 96, 48, "use a sparser graph")
+AFFINITY = Kind("affinity", 72, 0, "use a sparser graph, or gpuseg.graph.nystrom for a complete one")
+
+
+class Matrix(NamedTuple):
+    backend: Backend
+    #: Square, of ``float64``, with no duplicate entries. It shares no memory with the caller's.
+    csr: Any
+    #: Turns a result into the caller's kind of array.
+    give_back: Callable[[Array], Any]
+
+
+def open_costs(costs: Any, device: Any) -> Matrix:
+    """Accept a sparse matrix of SciPy, cupyx or PyTorch, in which nothing is negative or NaN."""
+    shape, parts = sparse_entries(COSTS.name, costs)
+    if not parts:
+        raise TypeError(
+            f"costs is a dense {type(costs).__name__}, which cannot tell a cost of 0 from no edge; "
+            "give a sparse matrix, such as scipy.sparse.coo_array((weights, (rows, columns)), shape)"
+        )
+    backend, matrix, _ = opened = _open(COSTS, tuple(shape), parts, device)
+    with backend.active():
+        if not bool((matrix.data >= 0).all()):  # host sync: one flag
+            row, column, value = _first_entry(backend, matrix, ~(matrix.data >= 0))
+            raise ValueError(f"costs[{row}, {column}] is {value:g}; give distances of 0 or more")
+    return opened
+
+
+def open_affinity(affinity: Any, device: Any) -> Matrix:
+    """Accept a sparse matrix, or a dense array or tensor, that is symmetric, finite and not negative."""
+    shape, parts = sparse_entries(AFFINITY.name, affinity)
+    parts = parts or [take_array(AFFINITY.name, affinity)]
+    backend, matrix, give_back = _open(AFFINITY, tuple(shape or parts[0].array.shape), parts, device)
+    with backend.active():
+        if matrix.nnz:
+            matrix = _symmetric(backend, matrix, _largest_similarity(backend, matrix))
+    return Matrix(backend, matrix, give_back)
+
+
+def check_entries(backend: Backend, kind: Kind, entries: int, nodes: int, job: str) -> None:
+    """Refuse a matrix that is too large to index or to work on."""
+    if entries + nodes > MOST_ENTRIES:
+        raise MemoryError(f"{job} is past the limit of {MOST_ENTRIES:,} entries; {kind.way_out}")
+    check_room(backend, entries * kind.bytes_per_entry + nodes * kind.bytes_per_node, job, kind.way_out)
+
+
+def _open(kind: Kind, shape: tuple[int, ...], parts: list[Given], device: Any) -> Matrix:
+    """``parts`` are a dense array, or the three arrays of a CSR matrix."""
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise ValueError(f"{kind.name} has shape {shape}; give a square matrix with a row for each node")
+    given, *pattern = parts
+    backend, count = select_backend(device, given.gpu), given.array.size
+    with backend.active():
+        check_entries(backend, kind, count, shape[0], f"{kind.name} of shape {shape} with {count:,} entries")
+        values = backend.adopt(given.array).astype(np.float64)
+        if not pattern:
+            return Matrix(backend, backend.sparse.csr_array(values), given.give_back)
+        columns, starts = (backend.adopt(part.array).astype(np.int32) for part in pattern)
+        matrix = backend.sparse.csr_array((values, columns, starts), shape=shape)
+        matrix.sum_duplicates()
+        return Matrix(backend, matrix, given.give_back)
+
+
+def _first_entry(backend: Backend, matrix: Any, chosen: Array) -> tuple[int, int, float]:
+    entry = int(backend.xp.argmax(chosen))
+    return int(rows_of_entries(backend, matrix)[entry]), int(matrix.indices[entry]), float(matrix.data[entry])
+
+
+def _largest_similarity(backend: Backend, matrix: Any) -> float:
+    """Refuse entries that are no similarities."""
+    xp = backend.xp
+    low, high = CPU.adopt(xp.stack([matrix.data.min(), matrix.data.max()]))  # host sync: two numbers
+    if not 0 <= low <= high < np.inf:
+        row, column, value = _first_entry(backend, matrix, ~xp.isfinite(matrix.data) | (matrix.data < 0))
+        raise ValueError(
+            f"affinity[{row}, {column}] is {value:g}; give finite similarities of 0 or more, such as exp(-distance**2)"
+        )
+    return float(high)
+
+
+def _symmetric(backend: Backend, matrix: Any, largest: float) -> Any:
+    """Refuse a matrix that is not symmetric, and even out the rounding in one that is. It may be overwritten."""
+    mirror = matrix.T.tocsr()
+    mirror.sum_duplicates()
+    parts = ((getattr(matrix, name), getattr(mirror, name)) for name in ("indptr", "indices", "data"))
+    if all(bool(backend.xp.array_equal(*pair)) for pair in parts):
+        return matrix
+    for half in (matrix, mirror):
+        half.data[:] = half.data / 2
+    mean = matrix + mirror
+    allowance = mean.copy()
+    allowance.data[:] = (1 + ASYMMETRY) / 2 * mean.data + 1e-30 * largest / 2
+    excess = matrix - allowance
+    if bool((excess.data > 0).any()):
+        row, column, _ = _first_entry(backend, excess, excess.data > 0)
+        raise ValueError(
+            f"affinity is not symmetric: [{row}, {column}] is larger than [{column}, {row}]; "
+            "give (affinity + affinity.T) / 2"
+        )
+    return mean
