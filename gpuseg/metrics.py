@@ -15,6 +15,7 @@ import numpy as np
 
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs.arrays import take_array
+from gpuseg.io import Image
 
 __all__ = ["Scores", "covering", "rand_index", "scores", "variation_of_information"]
 
@@ -126,7 +127,7 @@ def _as_labels(array: Any, name: str) -> np.ndarray:
 
 
 def _as_truths(truths: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
-    if not hasattr(truths, "shape") and np.iterable(truths):
+    if not hasattr(truths, "shape") and np.iterable(truths) and not isinstance(truths, Image):
         arrays = [_as_labels(truth, "truths") for truth in truths]
         if not arrays:
             raise ValueError("truths is empty; give at least one segmentation")

@@ -18,7 +18,7 @@ from gpuseg.batch import segment_batch
 from gpuseg.batch.job import Job
 from gpuseg.cli import main
 from gpuseg.io import read_image, write_image
-from gpuseg.methods import NAMES, method_named
+from gpuseg.methods import NAMES, mean_shift, method_named, normalized_cut
 from tests.pictures import scene
 
 PHOTO = scene(np.random.default_rng(0), (20, 26))
@@ -157,7 +157,6 @@ def test_mean_shift():
     assert_array_equal(pixels("l.filtered.tif"), gpuseg.mean_shift_filter(PHOTO, 3))
 
 
-@pytest.mark.skipif("hierarchy" not in NAMES, reason="needs hierarchy")
 def test_hierarchy(device):
     tree = method_named("hierarchy")(PHOTO, device=device)
     run(f"hierarchy photo.png -o l.tif --contours c.npy --device {device}")
@@ -170,7 +169,6 @@ def test_hierarchy(device):
     assert_array_equal(pixels("out/photo.png.contours.png"), np.rint(tree.contours() * 65535))
 
 
-@pytest.mark.skipif("normalized_cut" not in NAMES, reason="needs normalized_cut")
 def test_normalized_cut():
     run("normalized-cut photo.png -o l.tif --n-segments 3 --method kmeans --eigenvectors v.png --n-eigenvectors 2")
     assert_array_equal(pixels("l.tif"), method_named("normalized_cut")(PHOTO, 3, method="kmeans"))
@@ -180,6 +178,43 @@ def test_normalized_cut():
         ("v.2.png", 65535),
     ]
     assert "needs n_segments" in run("normalized-cut . -o out --method kmeans", 1).stderr
+
+
+def count_calls(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: calls.append(name) or function(*arguments))
+    return calls
+
+
+@pytest.mark.parametrize("n_segments", [None, 2, 300])
+def test_the_filtered_picture_costs_no_second_search(monkeypatch, device, n_segments):
+    searches = count_calls(monkeypatch, mean_shift, "seek_modes")
+    labels, alone = gpuseg.mean_shift(PHOTO, 2, n_segments=n_segments, device="cpu"), len(searches)
+    count = f"--n-segments {n_segments}" if n_segments else ""
+    run(f"mean-shift photo.png -o l.tif --filtered --spatial-radius 2 --device {device} {count}")
+    assert len(searches) == 2 * alone
+    assert_array_equal(pixels("l.tif"), labels)
+    assert_array_equal(pixels("l.filtered.tif"), gpuseg.mean_shift_filter(PHOTO, 2, device="cpu"))
+
+
+@pytest.mark.parametrize("nodes", ["regions", "pixels"])
+def test_eigenvectors_come_from_the_graph_that_was_cut(monkeypatch, device, nodes):
+    graphs = count_calls(monkeypatch, normalized_cut, "find_nodes")
+    options = f"--nodes {nodes} --n-segments 3 --n-eigenvectors 2 --device {device}"
+    run(f"normalized-cut photo.png -o l.tif --eigenvectors v.npy {options}")
+    assert len(graphs) == 1
+    assert_array_equal(pixels("l.tif"), gpuseg.normalized_cut(PHOTO, 3, nodes=nodes, device=device))
+    vector = normalized_cut.image_eigenvectors(PHOTO, 3, nodes=nodes, device=device)[1][2]
+    assert pixels("v.2.npy") == pytest.approx((vector - vector.min()) / np.ptp(vector), abs=1e-6)
+
+
+@pytest.mark.parametrize("present", [0, 2])
+def test_eigenvectors_that_do_not_exist_are_black(present):
+    kept = np.arange(20 * 26).reshape(20, 26) < present
+    np.save("mask.npy", kept)
+    run("normalized-cut photo.png -o l.tif --mask mask.npy --eigenvectors v.npy --n-eigenvectors 2")
+    assert_array_equal(pixels("l.tif") > 0, kept)
+    assert [pixels(f"v.{rank}.npy").max() for rank in (1, 2)] == [present == 2, 0]
 
 
 def test_info(fake_cupy):

@@ -11,9 +11,9 @@ import gpuseg
 from gpuseg.boxes import Tiling
 from gpuseg.inputs import open_picture
 from gpuseg.io import Image
-from gpuseg.methods.felzenszwalb import grid_job
 from gpuseg.stages.merging import banded_merge
 from gpuseg.stages.merging.tiled_merge import merge_in_tiles
+from gpuseg.tiled.felzenszwalb import grid_job
 from tests import reference
 from tests.pictures import NOISE, ramp_and_noise, random_mask, random_picture, scene
 
@@ -68,7 +68,7 @@ def test_a_volumes_bands_agree_with_its_tiles_and_stay_small(monkeypatch, sigma)
     volume[:20] = 7
     monkeypatch.setattr(banded_merge, "merge", lambda *job: listed.append(len(job[2])) or merge(*job))
     picture = open_picture(volume, -1, None, None, "cpu", lambda *_: 0)
-    job = grid_job(picture, 3, 20, sigma, 10, None)
+    job = grid_job(picture, 20, sigma, 10, None)
     tiled = merge_in_tiles(picture.backend, Tiling.even(picture.shape, 30_000), job.graph_of, job.rules, 1)
     assert_array_equal(gpuseg.felzenszwalb(picture, 20, sigma, 10), tiled)
     assert max(listed) < 0.7 * volume.size

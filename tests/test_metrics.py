@@ -5,6 +5,7 @@ import pytest
 from skimage.metrics import variation_of_information
 
 from gpuseg import metrics
+from gpuseg.io import Image
 
 
 def reference_scores(labels, truth):
@@ -78,3 +79,10 @@ def test_a_region_for_each_pixel_matches_itself_exactly(side):
 def test_bad_input(labels, truths, error, message):
     with pytest.raises(error, match=message):
         metrics.scores(labels, truths)
+
+
+def test_a_label_file_is_told_from_its_pixels():
+    image = Image(np.ones((2, 2), int), None, None, None, {"axes": "YX"})
+    for name, arguments in {"labels": (image, image.pixels), "truths": (image.pixels, image)}.items():
+        with pytest.raises(TypeError, match=rf"{name} is a gpuseg.io.Image, and not an array; give its \.pixels"):
+            metrics.covering(*arguments)

@@ -84,3 +84,13 @@ def test_pixel_affinity_measures_true_distances(device, spacing, radius):
     found = gpuseg.graph.pixel_affinity(volume, radius, **options)
     assert found.has_canonical_format
     assert_allclose(found.toarray(), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("channel_axis", ["auto", -1, 3])
+def test_naming_the_channels_of_a_file_keeps_its_spacing(channel_axis):
+    volume = scene(np.random.default_rng(0), (6, 12, 14), 3)
+    image = gpuseg.io.Image(volume, -1, None, (4.0, 1.0, 1.0), {"axes": "ZYXS"})
+    expected = gpuseg.felzenszwalb(volume, channel_axis=-1, spacing=(4, 1, 1), device="cpu")
+    assert not np.array_equal(expected, gpuseg.felzenszwalb(volume, channel_axis=-1, device="cpu"))
+    for segment in (gpuseg.felzenszwalb, gpuseg.segment_tiled):
+        assert_array_equal(segment(image, channel_axis=channel_axis, device="cpu"), expected)

@@ -72,7 +72,7 @@ class Job:
 
     def open_image(self, image: Any, mask: Any, device: str) -> Picture:
         # The method checks its own need for memory.
-        return open_picture(image, self.channel_axis, mask, self.data_range, device, lambda axes, channels: 0)
+        return open_picture(image, self.channel_axis, mask, self.data_range, device)
 
     def segment(self, work: Work) -> None:
         work.result = self.compute(work.picture)

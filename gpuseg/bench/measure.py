@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 def measure(images: Sequence[Any], methods: Iterable[str], devices: Sequence[str], seconds: float) -> Iterator[Row]:
     """Time each method on images in host memory, warm, for about ``seconds`` a row, transfers included."""
-    pictures = [open_picture(image, "auto", None, None, CPU.name, lambda axes, channels: 0) for image in images]
+    pictures = [open_picture(image, "auto", None, None, CPU.name) for image in images]
     sizes = [math.prod(picture.shape) for picture in pictures]
     # Peers take only 8-bit RGB, which is a drawing with no lines.
     plain = [boundaries(picture, np.zeros(picture.shape, int), as_rgb8=True) for picture in pictures]

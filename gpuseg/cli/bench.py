@@ -83,7 +83,7 @@ def _read(inputs: tuple[str, ...]) -> list[Any]:
     for path in found.files:
         try:
             image = read_image(path)
-            open_picture(image, "auto", None, None, CPU.name, lambda axes, channels: 0)
+            open_picture(image, "auto", None, None, CPU.name)
         except (ImageFileError, ValueError) as error:
             problems.append(str(error) if isinstance(error, OSError) else f"{printable(path)}: {one_line(error)}")
             continue

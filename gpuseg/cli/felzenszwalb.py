@@ -4,7 +4,7 @@ import click
 
 from gpuseg.cli.method import method_command
 from gpuseg.cli.options import number, option, whole_number
-from gpuseg.methods.felzenszwalb import FORMS, LARGEST_SIGMA
+from gpuseg.methods.forms import FORMS, LARGEST_SIGMA
 
 command = method_command(
     "felzenszwalb",

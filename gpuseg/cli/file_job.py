@@ -13,8 +13,9 @@ from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
-from gpuseg.inputs.axes import find_channel_axis
-from gpuseg.inputs.picture import check_image_room, file_axes
+from gpuseg.inputs.axes import find_channel_axis, spatial_shape
+from gpuseg.inputs.files import unwrap
+from gpuseg.inputs.picture import check_image_room
 from gpuseg.io import Image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors
 from gpuseg.io.lazy import open_on_disk
@@ -118,8 +119,8 @@ class FileJob(Job):
         with open_on_disk(task.path, self.files.page) as image:
             if image:
                 shape, backend = image.pixels.shape, select_backend(self.device)
-                axis = find_channel_axis(shape, file_axes(self.one_picture(image), self.channel_axis, None)[0])
-                spatial = tuple(length for index, length in enumerate(shape) if index != axis)
+                axis = find_channel_axis(shape, unwrap(self.one_picture(image), self.channel_axis).channel_axis)
+                spatial = spatial_shape(shape, axis)
                 need = TILED[self.method].whole_bytes(len(spatial), 1 if axis is None else shape[axis])
                 try:
                     with backend.active():

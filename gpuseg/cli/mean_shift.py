@@ -8,23 +8,21 @@ from gpuseg.cli.file_job import FileJob
 from gpuseg.cli.method import method_command
 from gpuseg.cli.options import number, option, positive_number, whole_number
 from gpuseg.cli.outputs import LABELS, Output
-from gpuseg.methods.mean_shift import mean_shift_filter
+from gpuseg.methods.mean_shift import segment_and_filter
 
 # TIFF holds every depth and number of bands.
 FILTERED = Output("filtered", "Also write the filtered image, in the input's type.", ".tif")
-_ONLY_FOR_LABELS = ("min_size", "n_segments", "start_label")
 
 
 class MeanShiftJob(FileJob):
     outputs = (FILTERED,)
 
     def compute(self, picture: Any) -> Any:
-        made = {LABELS: [super().compute(picture)]}
-        if self.wants(FILTERED):
-            options = {name: value for name, value in self.options.items() if name not in _ONLY_FOR_LABELS}
-            channels_last = picture._replace(channel_axis=None if picture.channel_axis is None else len(picture.shape))
-            made[FILTERED.name] = [mean_shift_filter(channels_last, **options)]
-        return made
+        if not self.wants(FILTERED):
+            return super().compute(picture)
+        channels_last = picture._replace(channel_axis=None if picture.channel_axis is None else len(picture.shape))
+        labels, filtered = segment_and_filter(channels_last, **self.options)
+        return {LABELS: [labels], FILTERED.name: [filtered]}
 
 
 command = method_command(

@@ -1,6 +1,5 @@
 """``gpuseg normalized-cut``."""
 
-import inspect
 from typing import Any
 
 import click
@@ -10,7 +9,7 @@ from gpuseg.cli.file_job import FileJob, FileOptions
 from gpuseg.cli.method import method_command
 from gpuseg.cli.options import number, option, positive_number, whole_number
 from gpuseg.cli.outputs import LABELS, Output
-from gpuseg.methods.normalized_cut import MAX_NCUT, image_eigenvectors
+from gpuseg.methods.normalized_cut import MAX_NCUT, cut_and_eigenvectors
 from gpuseg.stages.regions.pixel_graph import AFFINITIES
 from gpuseg.stages.spectral.options import CRITERIA, METHODS, SPLITS, CutOptions, cut_options
 
@@ -30,12 +29,12 @@ class NormalizedCutJob(FileJob):
         return [str(rank) for rank in range(1, self.n_eigenvectors + 1)] if kind == EIGENVECTORS.name else [""]
 
     def compute(self, picture: Any) -> Any:
-        made = {LABELS: [super().compute(picture)]}
-        if self.wants(EIGENVECTORS):
-            shared = self.options.keys() & inspect.signature(image_eigenvectors).parameters.keys()
-            _, vectors = image_eigenvectors(picture, self.n_eigenvectors + 1, **{n: self.options[n] for n in shared})
-            made[EIGENVECTORS.name] = [_stretched(vector) for vector in vectors[1:]]  # the first is flat
-        return made
+        if not self.wants(EIGENVECTORS):
+            return super().compute(picture)
+        labels, vectors = cut_and_eigenvectors(picture, self.n_eigenvectors + 1, **self.options)
+        pictures = [_stretched(vector) for vector in vectors[1:]]  # the first is flat
+        lacking = self.n_eigenvectors - len(pictures)  # there are only as many as pixels are present
+        return {LABELS: [labels], EIGENVECTORS.name: pictures + [np.zeros(picture.shape, np.float32)] * lacking}
 
 
 def _stretched(vector: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from gpuseg.backend import select_backend
 from gpuseg.inputs import DataRange, open_picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.methods.nodes import pixel_bytes
 from gpuseg.stages.regions.pixel_graph import pixel_graph, pixel_options
 
 
@@ -63,9 +64,7 @@ def pixel_affinity(
            [0.  , 0.37, 0.  ]])
     """
     options = pixel_options(radius, affinity, sigma_color, sigma_space)
-    picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda axes, channels: 72 * axes + 24 * channels, spacing
-    )
+    picture = open_picture(image, channel_axis, mask, data_range, device, pixel_bytes, spacing)
     with picture.backend.active():
         matrix, sample = pixel_graph(picture, options), picture.backend.xp.zeros(1, np.int32)
     gpu = take_array("image", picture.give_back(sample)).gpu

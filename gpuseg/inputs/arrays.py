@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg.backend import Array
 from gpuseg.backend.devices import CPU, select_backend, usable_gpus
+from gpuseg.io import Image
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
@@ -28,6 +29,8 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 def take_array(name: str, value: Any) -> Given:
     """Accept an array of real numbers, as the argument ``name``."""
+    if isinstance(value, Image):
+        raise TypeError(f"{name} is a gpuseg.io.Image, and not an array; give its .pixels")
     given = _take_tensor(value) if is_instance(value, "torch", "Tensor") else _take(name, value)
     if given.array.dtype.kind not in "buif":
         found = f"dtype {given.array.dtype}" if given.array.ndim else f"the {type(value).__name__} {value!r:.60}"

@@ -38,6 +38,17 @@ def _guess(shape: tuple[int, ...]) -> int | None:
     raise ValueError(f"image has shape {shape}; give (rows, columns) or (rows, columns, channels)")
 
 
+def spatial_shape(shape: tuple[int, ...], channel_axis: int | None) -> tuple[int, ...]:
+    """Return a shape without the axis that :func:`find_channel_axis` found."""
+    return tuple(int(length) for axis, length in enumerate(shape) if axis != channel_axis)
+
+
+def check_spatial(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    """Refuse an array that does not have one value for each pixel."""
+    if tuple(array.shape) != shape:
+        raise ValueError(f"{name} has shape {tuple(array.shape)}; give one of the image's spatial shape, {shape}")
+
+
 def relative_spacing(spacing: Any, shape: tuple[int, ...]) -> tuple[float, ...]:
     """Return the distance between samples along each axis, with the smallest as 1."""
     if spacing is None:

@@ -11,8 +11,8 @@ from gpuseg.backend.room import check_room
 from gpuseg.boxes import Box, Tiling
 from gpuseg.inputs import ranges
 from gpuseg.inputs.arrays import Given, is_instance, take_array
-from gpuseg.inputs.axes import find_channel_axis, relative_spacing
-from gpuseg.io import Image, from_pil
+from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacing, spatial_shape
+from gpuseg.inputs.files import unwrap
 
 MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
 _WAY_OUT = "use segment_tiled, which runs felzenszwalb and mean_shift in tiles, or segment a smaller copy"
@@ -97,7 +97,7 @@ def open_picture(
     mask: Any,
     data_range: Any,
     device: Any,
-    bytes_per_pixel: Callable[[int, int], int],
+    bytes_per_pixel: Callable[[int, int], int] = lambda axes, channels: 0,
     spacing: Any = None,
 ) -> Picture:
     """Apply the conventions that every image function shares.
@@ -106,14 +106,8 @@ def open_picture(
     already a :class:`Picture` keeps the options that it was opened with.
     """
     if isinstance(image, Picture):
-        check_image_room(image.backend, image.shape, bytes_per_pixel(len(image.shape), image.channels))
-        return image if spacing is None else image._replace(spacing=relative_spacing(spacing, image.shape))
-    masks = [mask]
-    if is_instance(image, "PIL.Image", "Image"):
-        image = from_pil(image)
-    if isinstance(image, Image):
-        masks.append(image.mask)
-        image, (channel_axis, spacing) = image.pixels, file_axes(image, channel_axis, spacing)
+        return reopen(image, bytes_per_pixel, spacing)
+    image, channel_axis, masks, spacing = unwrap(image, channel_axis, mask, spacing)
     given = take_array("image", image)
     axis = find_channel_axis(given.array.shape, channel_axis)
     if is_instance(image, "numpy.ma", "MaskedArray") and image.mask.any():
@@ -121,19 +115,25 @@ def open_picture(
     chosen_range = None if data_range is None else ranges.check_range(data_range)
 
     backend = select_backend(device, given.gpu)
-    shape = tuple(length for index, length in enumerate(given.array.shape) if index != axis)
+    shape = spatial_shape(given.array.shape, axis)
     spacing = relative_spacing(spacing, shape)
     with backend.active():
         check_image_room(backend, shape, bytes_per_pixel(len(shape), given.array.size // math.prod(shape)))
         pixels = backend.adopt(given.array)
         pixels = pixels[None] if axis is None else backend.xp.moveaxis(pixels, axis, 0)
-        mask = _combine_masks(backend, masks, shape)
+        mask = combine_masks(backend, masks, shape)
         found = survey_pixels(backend, pixels, mask)
     low, high = chosen_range or ranges.default_range(pixels.dtype, found)
     ranges.check_overflow(found, low, high)
     return Picture(
         backend, pixels, axis, mask, found.complete, (low, high), spacing, given.give_back, _restorer(image, given)
     )
+
+
+def reopen(picture: Picture, bytes_per_pixel: Callable[[int, int], int], spacing: Any) -> Picture:
+    """Make an open picture ready for a method: check its need for memory, and take its ``spacing`` if it has one."""
+    check_image_room(picture.backend, picture.shape, bytes_per_pixel(len(picture.shape), picture.channels))
+    return picture if spacing is None else picture._replace(spacing=relative_spacing(spacing, picture.shape))
 
 
 def _restorer(image: Any, given: Given) -> Callable[[Array], Any]:
@@ -151,23 +151,6 @@ def _restorer(image: Any, given: Given) -> Callable[[Array], Any]:
     return restore
 
 
-def file_axes(image: Image, channel_axis: Any, spacing: Any) -> tuple[Any, Any]:
-    """Return ``channel_axis`` and ``spacing``: the file's, where the caller has not chosen."""
-    if spacing is None and channel_axis in ("auto", image.channel_axis):
-        spacing = image.spacing
-    return _file_channel_axis(image) if channel_axis == "auto" else channel_axis, spacing
-
-
-def _file_channel_axis(image: Image) -> Any:
-    spatial_axes = image.tags.get("axes", "").rstrip("SC")
-    if image.channel_axis != "auto" and len(spatial_axes) > 2 and spatial_axes != "ZYX":
-        raise ValueError(
-            f"image holds {math.prod(image.pixels.shape[: len(spatial_axes) - 2])} pages or frames; "
-            f"choose one with read_image(path, page=N), or pass channel_axis={image.channel_axis} for a volume"
-        )
-    return image.channel_axis
-
-
 def check_image_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: int) -> None:
     """Refuse an image that is too large to work on whole."""
     pixels = math.prod(shape)
@@ -176,14 +159,12 @@ def check_image_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: 
         raise ValueError(f"image has shape {shape}, past the limit of {MOST_PIXELS:,} pixels; {_WAY_OUT}")
 
 
-def _combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -> Array | None:
+def combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -> Array | None:
+    """Return False wherever any of the masks is, or None if there are none."""
     combined = None
     for mask in masks:
-        if mask is None:
-            continue
         array = take_array("mask", mask).array
-        if array.shape != shape:
-            raise ValueError(f"mask has shape {array.shape}; give one of the image's spatial shape, {shape}")
+        check_spatial("mask", array, shape)
         array = backend.adopt(array).astype(bool, copy=False)
         combined = array if combined is None else combined & array
     return combined

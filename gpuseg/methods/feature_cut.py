@@ -10,6 +10,7 @@ from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs.arrays import is_instance, take_array
+from gpuseg.inputs.picture import combine_masks
 from gpuseg.stages import spectral
 from gpuseg.stages.spectral.embedding import unit_rows
 from gpuseg.stages.spectral.thresholded import ThresholdedGraph, alike
@@ -102,11 +103,8 @@ def _directions(backend: Backend, patches: Array, masks: list[Any]) -> tuple[Arr
     rows = patches.reshape(-1, patches.shape[-1]).astype(np.result_type(patches.dtype, np.float32), copy=False)
     peak = xp.abs(rows).max(axis=1)
     kept = xp.isfinite(peak)
-    for mask in masks:
-        array = take_array("mask", mask).array
-        if array.shape != shape:
-            raise ValueError(f"mask has shape {array.shape}; give one of the feature map's spatial shape, {shape}")
-        kept &= backend.adopt(array).astype(bool).ravel()
+    if (mask := combine_masks(backend, masks, shape)) is not None:
+        kept &= mask.ravel()
     present = xp.flatnonzero(kept)  # host sync: one count
     scale = xp.where(peak > 0, peak, 1).take(present)  # so that no square overflows
     return present, unit_rows(backend, rows.take(present, axis=0) / scale[:, None])

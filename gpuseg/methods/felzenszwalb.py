@@ -1,47 +1,23 @@
 """Felzenszwalb and Huttenlocher's graph-based segmentation."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from gpuseg.backend import Array
-from gpuseg.checks import number, one_of, whole_number
-from gpuseg.inputs import DataRange, Picture, open_picture
+from gpuseg.checks import whole_number
+from gpuseg.inputs import DataRange, open_picture
 from gpuseg.inputs.axes import relative_spacing
+from gpuseg.methods.forms import DEFAULT_SCALE, check_form, segmenter
 from gpuseg.stages.filters.stack import Stack
-from gpuseg.stages.merging.criterion import Criterion, check_criterion
-from gpuseg.stages.merging.feature_space import feature_bytes, feature_graph, merge_features
+from gpuseg.stages.merging.criterion import check_criterion
 from gpuseg.stages.merging.grid_merge import (
-    GridJob,
-    Smoothed,
-    describe_grid,
-    kept_bytes,
-    merge_by_channel,
-    merge_grid,
     working_bytes,
 )
 from gpuseg.stages.regions.leaves import connected_pieces
 from gpuseg.stages.regions.merge_down import merge_down
 
-__all__ = ["FORMS", "LARGEST_SIGMA", "GridJob", "felzenszwalb", "felzenszwalb_stack", "grid_job", "working_bytes"]
-
-FORMS = ("grid", "channels", "features")
-LARGEST_SIGMA = 1000
-DEFAULT_SCALE = 100
-
-
-class Form(NamedTuple):
-    """The options that choose the graph."""
-
-    name: str = "grid"
-    connectivity: Any = None
-    n_neighbors: int = 10
-    pixels_per_level: float = 5
-
-    def kept_bytes(self, axes: int, channels: int) -> int:
-        if self.name == "features":
-            return feature_bytes(axes, channels, self.n_neighbors)
-        return kept_bytes(axes, channels, by_channel=self.name == "channels")
+__all__ = ["felzenszwalb", "felzenszwalb_stack", "working_bytes"]
 
 
 def felzenszwalb(
@@ -119,12 +95,12 @@ def felzenszwalb(
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]], dtype=int32)
     """
-    chosen = _check_form(form, connectivity, n_neighbors, pixels_per_level)
+    chosen = check_form(form, connectivity, n_neighbors, pixels_per_level)
     picture = open_picture(image, channel_axis, mask, data_range, device, chosen.kept_bytes, spacing)
     start_label, backend = whole_number("start_label", start_label), picture.backend
     criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(picture.shape), DEFAULT_SCALE)
     with backend.active():
-        segment = _segmenter(picture, picture.spacing, sigma, chosen)
+        segment = segmenter(picture, picture.spacing, sigma, chosen)
         if n_segments is None:
             return picture.give_back(segment(criterion, start_label))
 
@@ -156,69 +132,13 @@ def felzenszwalb_stack(
     kernel launches of one image. Other stacks go image by image.
     """
     backend, shape = stack.backend, stack.shape[1:]
-    chosen = _check_form(form, connectivity, n_neighbors, pixels_per_level)
+    chosen = check_form(form, connectivity, n_neighbors, pixels_per_level)
     start_label = whole_number("start_label", start_label)
     criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(shape), DEFAULT_SCALE)
     given = None if spacing is None else relative_spacing(spacing, shape)
     spacings = {given} if given else stack.spacings
     with backend.active():
         if form != "features" and len(spacings) == 1:
-            return stack.number_apart(_segmenter(stack, spacings.pop(), sigma, chosen)(criterion, 1), start_label)
-        segmenters = (_segmenter(picture, given or picture.spacing, sigma, chosen) for picture in stack.apart())
+            return stack.number_apart(segmenter(stack, spacings.pop(), sigma, chosen)(criterion, 1), start_label)
+        segmenters = (segmenter(picture, given or picture.spacing, sigma, chosen) for picture in stack.apart())
         return backend.xp.stack([segment(criterion, start_label) for segment in segmenters])
-
-
-def grid_job(
-    picture: Picture,
-    axes: int,
-    scale: float,
-    sigma: float,
-    min_size: int,
-    connectivity: int | None,
-    *,
-    threshold: Any = None,
-    cut_at: float | None = None,
-) -> GridJob:
-    """Check the parameters, and return the graph that they describe. The picture is only read box by box."""
-    criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(picture.shape[-axes:]), DEFAULT_SCALE)
-    smoothed = _smoothed(picture, picture.spacing[-axes:], sigma)
-    return describe_grid(smoothed, _check_connectivity(connectivity, axes), criterion)
-
-
-def _segmenter(
-    picture: Picture | Stack, spacing: Sequence[float], sigma: float, form: Form
-) -> Callable[[Criterion, int], Array]:
-    """Return a function from a criterion and a first label to labels. It works along the axes that have a spacing."""
-    backend, smoothed = picture.backend, _smoothed(picture, spacing, sigma)
-    if form.name == "features":
-        planes = smoothed.whole()
-        graph = feature_graph(backend, planes, spacing, form.n_neighbors, form.pixels_per_level)
-        return lambda criterion, start_label: merge_features(backend, graph, criterion, start_label)
-    connectivity = _check_connectivity(form.connectivity, len(spacing))
-    merge = merge_by_channel if form.name == "channels" and picture.channels > 1 else merge_grid
-    return lambda criterion, start_label: merge(smoothed, connectivity, criterion, start_label)
-
-
-def _smoothed(picture: Picture | Stack, spacing: Sequence[float], sigma: Any) -> Smoothed:
-    sigma = number("sigma", sigma, most=LARGEST_SIGMA)
-    return Smoothed(picture, [sigma / step for step in spacing])
-
-
-def _check_connectivity(connectivity: Any, axes: int) -> int:
-    return axes if connectivity is None else whole_number("connectivity", connectivity, least=1, most=axes)
-
-
-def _check_form(name: Any, connectivity: Any, n_neighbors: Any, pixels_per_level: Any) -> Form:
-    """The options of another form are refused. Only the picture can tell which ``connectivity`` is in range."""
-    form = Form(
-        one_of("form", name, FORMS),
-        connectivity,
-        whole_number("n_neighbors", n_neighbors, least=1),
-        number("pixels_per_level", pixels_per_level, least=1e-6, most=1e6),
-    )
-    given = {"connectivity": connectivity, "n_neighbors": n_neighbors, "pixels_per_level": pixels_per_level}
-    for option in ("connectivity",) if name == "features" else ("n_neighbors", "pixels_per_level"):
-        if getattr(form, option) != Form._field_defaults[option]:
-            fix = "leave it out" if name == "features" else "add form='features'"
-            raise ValueError(f"{option}={given[option]!r} has no effect with form={name!r}; {fix}")
-    return form

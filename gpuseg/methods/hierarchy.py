@@ -9,6 +9,8 @@ from gpuseg.backend import Array, Backend
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.axes import check_spatial
+from gpuseg.methods.nodes import region_bytes
 from gpuseg.stages.filters.cues import find_cues
 from gpuseg.stages.filters.sketch import sketch_of
 from gpuseg.stages.regions.leaves import fine_regions, given_regions, present_pixels
@@ -155,7 +157,7 @@ def hierarchy(
            [1, 1, 1, 1, 2, 2]], dtype=int32)
     """
     start_label = whole_number("start_label", start_label)
-    picture = open_picture(image, channel_axis, mask, data_range, device, _kept_bytes, spacing)
+    picture = open_picture(image, channel_axis, mask, data_range, device, region_bytes, spacing)
     backend = picture.backend
     with backend.active():
         boundaries = None if boundaries is None else _boundary_map(picture, boundaries)
@@ -170,16 +172,9 @@ def hierarchy(
 def _boundary_map(picture: Picture, boundaries: Any) -> Array:
     """Return a caller's map as ``float32`` from 0 to 1. Its values at missing pixels are ignored."""
     backend, given = picture.backend, take_array("boundaries", boundaries).array
-    if given.shape != picture.shape:
-        raise ValueError(
-            f"boundaries has shape {given.shape}; give a map of the image's spatial shape, {picture.shape}"
-        )
+    check_spatial("boundaries", given, picture.shape)
     values = backend.xp.where(present_pixels(picture), backend.adopt(given).astype(np.float64), 0.0)
     least, most = float(values.min()), float(values.max())  # host sync: two numbers
     if not 0 <= least <= most < np.inf:
         raise ValueError(f"boundaries runs from {least:g} to {most:g}; give finite strengths from 0 up")
     return (values / (most or 1)).astype(np.float32)
-
-
-def _kept_bytes(axes: int, channels: int) -> int:
-    return 48 if axes == 2 else 64 + 8 * channels

@@ -8,17 +8,15 @@ import numpy as np
 
 from gpuseg.backend import Array
 from gpuseg.boxes import Box, Tiling
-from gpuseg.checks import number, one_of, positive_number, whole_number
-from gpuseg.inputs import DataRange, Picture, open_picture
+from gpuseg.checks import whole_number
+from gpuseg.inputs import DataRange, Picture, open_picture, reopen
+from gpuseg.methods.mode_search import CLOSENESS, Search, check_search, kept_bytes
 from gpuseg.stages.filters.colour import from_lab
 from gpuseg.stages.merging.forest import raster_labels
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.merge_down import merge_down
 from gpuseg.stages.shifting.fusion import absorb_small, fuse_similar, join_pixels
-from gpuseg.stages.shifting.modes import LARGEST_WINDOW, LONGEST_SPAN, Modes, Window, seek_modes
-
-CLOSENESS = 0.5  # in radii: modes, and then mean colours, that are nearer than this belong together
-LIGHTNESS = 0.5  # across a large region, shading changes lightness more than colour
+from gpuseg.stages.shifting.modes import Modes, seek_modes
 
 
 def mean_shift(
@@ -74,23 +72,9 @@ def mean_shift(
     """
     min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
     picture = open_picture(image, channel_axis, mask, data_range, device, kept_bytes, spacing)
-    backend, window = picture.backend, window_for(picture, spatial_radius, range_radius)
-    in_lab = uses_lab(picture, color_space)
-
-    def segment(fineness: float, start_label: int = 1) -> Array:
-        modes = _modes(picture, window._replace(range_radius=window.range_radius * fineness), in_lab, tol, max_iter)
-        close_colours = CLOSENESS * window.range_radius * fineness * modes.unit
-        start_of_pixel, graph = join_pixels(backend, modes, CLOSENESS)
-        del modes
-        graph = fuse_similar(backend, graph, close_colours)
-        graph = absorb_small(backend, graph, int(min_size * fineness), close_colours, LIGHTNESS if in_lab else 1)
-        label_of_start = raster_labels(backend, graph.first, start_label).take(graph.of_start)
-        return lookup(backend, label_of_start, start_of_pixel)
-
-    with backend.active():
-        if n_segments is None:
-            return picture.give_back(segment(1, start_label))
-        return picture.give_back(merge_down(picture, n_segments, segment, connectivity=1, start_label=start_label))
+    search = check_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
+    with picture.backend.active():
+        return picture.give_back(_segment(picture, search, min_size, n_segments, start_label))
 
 
 def mean_shift_filter(
@@ -140,51 +124,72 @@ def mean_shift_filter(
     >>> mean_shift_filter(np.array([[10, 14, 200, 204]], np.uint8))
     array([[ 12,  12, 202, 202]], dtype=uint8)
     """
-    picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda axes, channels: 12 + 16 * channels, spacing
-    )
-    backend, xp, in_lab = picture.backend, picture.backend.xp, uses_lab(picture, color_space)
-    with backend.active():
-        modes = _modes(picture, window_for(picture, spatial_radius, range_radius), in_lab, tol, max_iter)
-        filtered = xp.empty_like(picture.pixels)
-
-        def paint(box: Box) -> None:
-            colours = xp.moveaxis(modes.points[box][..., modes.axes :], -1, 0).astype(np.float64, order="C")
-            colours *= 1 / modes.unit
-            colours = from_lab(backend, colours) if in_lab else colours
-            if picture.complete:
-                filtered[:, *box] = picture.encode(colours)
-            else:
-                present = picture.present(box)
-                encoded = picture.encode(xp.where(present, colours, 0))
-                filtered[:, *box] = xp.where(present, encoded, picture.pixels[:, *box])
-
-        tile = backend.tile_pixels(math.prod(picture.shape), 32 * picture.channels)
-        backend.map(paint, Tiling.even(picture.shape, tile).boxes)
-        return picture.give_back_pixels(filtered)
+    picture = open_picture(image, channel_axis, mask, data_range, device, _filter_bytes, spacing)
+    search = check_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
+    with picture.backend.active():
+        modes = seek_modes(picture, *search)
+        return picture.give_back_pixels(_colours_of(picture, modes, search.in_lab))
 
 
-def kept_bytes(axes: int, channels: int) -> int:
-    """Return the memory that :func:`mean_shift` needs for each pixel."""
-    return 50 + 16 * channels
+def segment_and_filter(
+    picture: Picture, *, min_size: int, n_segments: int | None, start_label: int, spacing: Any, **searching: Any
+) -> tuple[Any, Any]:
+    """Return what :func:`mean_shift` and :func:`mean_shift_filter` do, from one search for modes."""
+    picture = reopen(picture, lambda *sizes: kept_bytes(*sizes) + _filter_bytes(*sizes), spacing)
+    search = check_search(picture, **searching)
+    with picture.backend.active():
+        modes = seek_modes(picture, *search)
+        filtered = picture.give_back_pixels(_colours_of(picture, modes, search.in_lab))
+        return picture.give_back(_segment(picture, search, min_size, n_segments, start_label, modes)), filtered
 
 
-def window_for(picture: Picture, spatial_radius: float, range_radius: float) -> Window:
-    # Under one pixel, a window holds its own pixel alone, whatever its radius.
-    radius = max(min(positive_number("spatial_radius", spatial_radius), LONGEST_SPAN), 0.5)
-    spacing = (math.inf,) * (3 - len(picture.shape)) + picture.spacing
-    window = Window(radius, positive_number("range_radius", range_radius), spacing)
-    if max(window.spans) > LONGEST_SPAN or math.prod(window.spans) > LARGEST_WINDOW:
-        widest = min(LONGEST_SPAN, int(LARGEST_WINDOW ** (1 / len(picture.shape)))) / 2
-        raise ValueError(f"spatial_radius={spatial_radius!r} is too large; give under {widest:g}, or shrink the image")
-    return window
+def _segment(
+    picture: Picture,
+    search: Search,
+    min_size: int,
+    n_segments: int | None,
+    start_label: int,
+    known: Modes | None = None,
+) -> Array:
+    """``known`` are the modes of ``search``, if they are at hand."""
+    backend = picture.backend
+
+    def segment(fineness: float, start_label: int = 1) -> Array:
+        finer = search.finer(fineness)
+        modes = known if known and fineness == 1 else seek_modes(picture, *finer)
+        close_colours = finer.close_colours * modes.unit
+        start_of_pixel, graph = join_pixels(backend, modes, CLOSENESS)
+        del modes
+        graph = fuse_similar(backend, graph, close_colours)
+        graph = absorb_small(backend, graph, int(min_size * fineness), close_colours, search.lightness)
+        label_of_start = raster_labels(backend, graph.first, start_label).take(graph.of_start)
+        return lookup(backend, label_of_start, start_of_pixel)
+
+    if n_segments is None:
+        return segment(1, start_label)
+    return merge_down(picture, n_segments, segment, connectivity=1, start_label=start_label)
 
 
-def uses_lab(picture: Picture, color_space: str) -> bool:
-    if one_of("color_space", color_space, ("auto", "lab", "raw")) == "lab" and picture.channels != 3:
-        raise ValueError(f'color_space="lab" needs 3 channels, and image has {picture.channels}; use "raw"')
-    return color_space != "raw" and picture.channels == 3
+def _colours_of(picture: Picture, modes: Modes, in_lab: bool) -> Array:
+    """Return the colours that the pixels reached, like ``picture.pixels``."""
+    backend, xp = picture.backend, picture.backend.xp
+    filtered = xp.empty_like(picture.pixels)
+
+    def paint(box: Box) -> None:
+        colours = xp.moveaxis(modes.points[box][..., modes.axes :], -1, 0).astype(np.float64, order="C")
+        colours *= 1 / modes.unit
+        colours = from_lab(backend, colours) if in_lab else colours
+        if picture.complete:
+            filtered[:, *box] = picture.encode(colours)
+        else:
+            present = picture.present(box)
+            encoded = picture.encode(xp.where(present, colours, 0))
+            filtered[:, *box] = xp.where(present, encoded, picture.pixels[:, *box])
+
+    tile = backend.tile_pixels(math.prod(picture.shape), 32 * picture.channels)
+    backend.map(paint, Tiling.even(picture.shape, tile).boxes)
+    return filtered
 
 
-def _modes(picture: Picture, window: Window, in_lab: bool, tol: float, max_iter: int) -> Modes:
-    return seek_modes(picture, window, in_lab, number("tol", tol), whole_number("max_iter", max_iter, least=1))
+def _filter_bytes(axes: int, channels: int) -> int:
+    return 12 + 16 * channels

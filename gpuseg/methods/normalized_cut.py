@@ -1,41 +1,24 @@
 """Shi and Malik's normalized cuts of an image, on a graph of its regions or of its pixels."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpuseg.backend import Array, Backend
+from gpuseg.backend import Array
 from gpuseg.backend.devices import CPU
-from gpuseg.checks import one_of, whole_number
-from gpuseg.inputs import DataRange, Picture, open_picture
+from gpuseg.checks import whole_number
+from gpuseg.inputs import DataRange, Picture, open_picture, reopen
+from gpuseg.methods.nodes import KEPT_BYTES, Nodes, check_linking, find_nodes
 from gpuseg.stages import spectral
-from gpuseg.stages.filters.cues import find_cues
-from gpuseg.stages.filters.sketch import sketch_of
-from gpuseg.stages.regions.leaves import connected_pieces, fine_regions, given_regions, present_pixels
-from gpuseg.stages.regions.merge_down import check_n_segments, enough_regions, merge_down, paint_groups, sketch_cells
+from gpuseg.stages.regions.leaves import connected_pieces
+from gpuseg.stages.regions.merge_down import check_n_segments, merge_down, paint_groups
 from gpuseg.stages.regions.merge_tree import merge_regions
-from gpuseg.stages.regions.pixel_graph import PixelOptions, pixel_graph, pixel_options
-from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups, region_graph
-from gpuseg.stages.regions.region_spectrum import NODES, Sharpness, coarsened, region_affinity
+from gpuseg.stages.regions.pixel_graph import PixelOptions
+from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups
 
 #: The default ``max_ncut`` for each kind of node.
 MAX_NCUT = {"regions": 0.0013, "pixels": 1e-5}
-SHARPNESS = Sharpness(strength=2.25, unlikeness=5.0, speck=1.5e-4)
-NODES_PER_SEGMENT = 4
-
-
-class Nodes(NamedTuple):
-    """An image's graph."""
-
-    #: ``int32``: each pixel's node, from 1, or 0 if it is left out.
-    of_pixel: Array
-    #: The backend that holds ``affinity``.
-    backend: Backend
-    affinity: Any
-    #: None if the nodes are pixels.
-    regions: RegionGraph | None
 
 
 def normalized_cut(
@@ -95,21 +78,12 @@ def normalized_cut(
            [1, 1, 1, 2, 2, 2]], dtype=int32)
     """
     start_label = whole_number("start_label", start_label)
-    linking = _linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
-    picture = open_picture(image, channel_axis, mask, data_range, device, _KEPT_BYTES[nodes], spacing)
+    linking = check_linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
+    picture = open_picture(image, channel_axis, mask, data_range, device, KEPT_BYTES[nodes], spacing)
     with picture.backend.active():
-        n_segments = None if n_segments is None else check_n_segments(picture, n_segments)
-        options = spectral.cut_options(n_segments, **{"max_ncut": MAX_NCUT[nodes], **cutting})
-        graph = _pixel_nodes(picture, linking) if linking else _region_nodes(picture, regions, n_segments)
-        if graph is None:
-            labels = paint_groups(
-                picture.backend, picture.backend.xp.zeros(picture.shape, np.int32), np.zeros(0), start_label
-            )
-        elif graph.regions is None:
-            labels = _cut_pixels(picture, graph, n_segments, options, start_label)
-        else:
-            groups = _cut_regions(graph.regions, graph.affinity, n_segments, options)
-            labels = paint_groups(picture.backend, graph.of_pixel, groups, start_label)
+        n_segments, options = _check_cut(picture, n_segments, nodes, cutting)
+        graph = find_nodes(picture, linking, regions, n_segments)
+        labels = _cut(picture, graph, n_segments, options, start_label)
     return picture.give_back(labels)
 
 
@@ -149,54 +123,71 @@ def image_eigenvectors(
         NaN where a pixel is left out. Both arrays are of the image's kind, on the image's device.
     """
     k, options = whole_number("k", k, least=1), spectral.cut_options(None, criterion=criterion, tol=tol)
-    linking = _linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
-    picture = open_picture(
-        image, channel_axis, mask, data_range, device, lambda *sizes: _KEPT_BYTES[nodes](*sizes) + 4 * k, spacing
-    )
-    backend, xp = picture.backend, picture.backend.xp
-    with backend.active():
-        graph = _pixel_nodes(picture, linking) if linking else _region_nodes(picture, regions, k)
+    linking = check_linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
+    picture = open_picture(image, channel_axis, mask, data_range, device, _bytes_with_vectors(nodes, k), spacing)
+    with picture.backend.active():
+        graph = find_nodes(picture, linking, regions, k)
         if graph is None or k > graph.affinity.shape[0]:
             raise ValueError(f"k={k} is more than the image has pixels present; ask for fewer")
-        values, vectors = spectral.eigenvectors(graph.backend, graph.affinity, k, criterion=criterion, tol=options.tol)
-        table = xp.concatenate([xp.full((k, 1), np.nan), backend.adopt(vectors).T], axis=1).astype(np.float32)
-        values, pictures = backend.adopt(values), table.take(graph.of_pixel, axis=1)
+        values, pictures = _eigenpairs(picture, graph, k, options)
     return picture.give_back(values), picture.give_back(pictures)
 
 
-_KEPT_BYTES = {
-    "regions": lambda axes, channels: 48 if axes == 2 else 64 + 8 * channels,
-    "pixels": lambda axes, channels: 72 * axes + 24 * channels,  # the solver checks its own need
-}
+def cut_and_eigenvectors(
+    picture: Picture,
+    k: int,
+    *,
+    n_segments: int | None,
+    nodes: str,
+    regions: Any,
+    spacing: Any,
+    start_label: int,
+    **rest: Any,
+) -> tuple[Any, Any]:
+    """Return :func:`normalized_cut`'s labels, and up to ``k`` of :func:`image_eigenvectors`' pictures of its graph."""
+    linking = check_linking(nodes, regions, PixelOptions(*map(rest.pop, PixelOptions._fields)))
+    picture = reopen(picture, _bytes_with_vectors(nodes, k), spacing)
+    with picture.backend.active():
+        n_segments, options = _check_cut(picture, n_segments, nodes, rest)
+        graph = find_nodes(picture, linking, regions, n_segments)
+        labels = picture.give_back(_cut(picture, graph, n_segments, options, start_label))
+        if graph and graph.affinity.shape[0] < k:
+            graph = find_nodes(picture, linking, regions, k)
+        if graph is None:
+            return labels, []
+        return labels, picture.give_back(_eigenpairs(picture, graph, min(k, graph.affinity.shape[0]), options)[1])
 
 
-def _linking(nodes: Any, regions: Any, given: PixelOptions) -> PixelOptions | None:
-    """Return how pixels are linked, or None for regions. The other kind of node's options are refused."""
-    options = pixel_options(*given)
-    if one_of("nodes", nodes, MAX_NCUT) == "pixels":
-        if regions is not None:
-            raise ValueError("regions= has no effect with nodes='pixels'; leave out one of the two")
-        return options
-    for name, value in given._asdict().items():
-        if value != PixelOptions._field_defaults[name]:
-            raise ValueError(f"{name}={value!r} has no effect with nodes='regions'; add nodes='pixels'")
-    return None
+def _bytes_with_vectors(nodes: str, k: int) -> Callable[[int, int], int]:
+    return lambda axes, channels: KEPT_BYTES[nodes](axes, channels) + 4 * k
 
 
-def _region_nodes(picture: Picture, regions: Any, n_segments: int | None) -> Nodes | None:
-    backend, axes, wanted = picture.backend, len(picture.shape), n_segments or 1
-    sketch = sketch_of(picture, sketch_cells(n_segments))
-    given = None if regions is None else given_regions(picture, regions)
-    labels, found = enough_regions(
-        backend, lambda fineness: fine_regions(picture, sketch, fineness) if given is None else given, wanted, axes
+def _eigenpairs(picture: Picture, graph: Nodes, k: int, options: spectral.CutOptions) -> tuple[Array, Array]:
+    backend, xp = picture.backend, picture.backend.xp
+    values, vectors = spectral.eigenvectors(
+        graph.backend, graph.affinity, k, criterion=options.criterion, tol=options.tol
     )
-    if not found:
-        return None
-    graph, _ = region_graph(backend, labels, find_cues(backend, sketch.planes), axes, spacing=picture.spacing)
-    if given is None and found > (few := max(NODES, NODES_PER_SEGMENT * wanted)):
-        graph, groups = coarsened(graph, few)
-        labels = paint_groups(backend, labels, groups, 1)
-    return Nodes(labels, CPU, region_affinity(graph, SHARPNESS), graph)
+    table = xp.concatenate([xp.full((k, 1), np.nan), backend.adopt(vectors).T], axis=1).astype(np.float32)
+    return backend.adopt(values), table.take(graph.of_pixel, axis=1)
+
+
+def _check_cut(
+    picture: Picture, n_segments: Any, nodes: str, cutting: dict[str, Any]
+) -> tuple[int | None, spectral.CutOptions]:
+    n_segments = None if n_segments is None else check_n_segments(picture, n_segments)
+    return n_segments, spectral.cut_options(n_segments, **{"max_ncut": MAX_NCUT[nodes], **cutting})
+
+
+def _cut(
+    picture: Picture, graph: Nodes | None, n_segments: int | None, options: spectral.CutOptions, start_label: int
+) -> Array:
+    backend = picture.backend
+    if graph is None:
+        return paint_groups(backend, backend.xp.zeros(picture.shape, np.int32), np.zeros(0), start_label)
+    if graph.regions is None:
+        return _cut_pixels(picture, graph, n_segments, options, start_label)
+    groups = _cut_regions(graph.regions, graph.affinity, n_segments, options)
+    return paint_groups(backend, graph.of_pixel, groups, start_label)
 
 
 def _cut_regions(graph: RegionGraph, affinity: Any, n_segments: int | None, options: spectral.CutOptions) -> np.ndarray:
@@ -208,18 +199,6 @@ def _cut_regions(graph: RegionGraph, affinity: Any, n_segments: int | None, opti
     if n_segments is None or pieces.max() < n_segments:
         return pieces
     return merge_regions(graph.condensed(pieces), n_segments).groups().take(pieces)
-
-
-def _pixel_nodes(picture: Picture, linking: PixelOptions) -> Nodes | None:
-    backend, xp, present = picture.backend, picture.backend.xp, present_pixels(picture).ravel()
-    of_pixel, affinity = xp.cumsum(present, dtype=np.int32) * present, pixel_graph(picture, linking)
-    if not (count := int(of_pixel.max())):  # host sync: one count
-        return None
-    if count < math.prod(picture.shape):
-        starts = xp.concatenate([affinity.indptr.take(xp.flatnonzero(present)), affinity.indptr[-1:]])
-        parts = affinity.data, of_pixel.take(affinity.indices) - 1, starts
-        affinity = backend.sparse.csr_array(parts, shape=(count, count))
-    return Nodes(of_pixel.reshape(picture.shape), backend, affinity, None)
 
 
 def _cut_pixels(

@@ -18,7 +18,10 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.room import check_room
 from gpuseg.backend.threads import on_this_thread_only
 from gpuseg.boxes import Box, Tiling, box_shape, grow, outer_places, within
-from gpuseg.methods.felzenszwalb import Form, grid_job, working_bytes
+from gpuseg.inputs import Picture
+from gpuseg.methods.forms import DEFAULT_SCALE, Form, check_blur, check_connectivity
+from gpuseg.stages.merging.criterion import check_criterion
+from gpuseg.stages.merging.grid_merge import GridJob, describe_grid, working_bytes
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import Rule, select
 from gpuseg.stages.merging.tiled_merge import Remainder, merge_part, merge_remainders
@@ -52,9 +55,24 @@ class _Record(NamedTuple):
     halves: list["_Record"]
 
 
+def grid_job(
+    picture: Picture,
+    scale: Any,
+    sigma: Any,
+    min_size: Any,
+    connectivity: Any,
+    threshold: Any = None,
+    cut_at: Any = None,
+) -> GridJob:
+    """Check the options, and return the graph that they describe. The picture is only read box by box."""
+    criterion = check_criterion(scale, min_size, threshold, cut_at, math.prod(picture.shape), DEFAULT_SCALE)
+    smoothed = check_blur(picture, picture.spacing, sigma)
+    return describe_grid(smoothed, check_connectivity(connectivity, len(picture.shape)), criterion)
+
+
 class Felzenszwalb:
     #: The method's own options that can be tiled.
-    OPTIONS = tuple(inspect.signature(grid_job).parameters)[2:]
+    OPTIONS = tuple(inspect.signature(grid_job).parameters)[1:]
     #: The memory that each pixel needs without tiles.
     whole_bytes = staticmethod(Form().kept_bytes)
 
@@ -62,12 +80,12 @@ class Felzenszwalb:
         self.source, self.options = source, options
         if callable(threshold := options["threshold"]):
             raise ValueError(f"threshold={threshold!r} cannot be tiled; give a list of its values for sizes 1, 2, ...")
-        self.margin = grid_job(source.outline(), len(source.shape), **options).margin + 1  # the halo is blurred too
+        self.margin = grid_job(source.outline(), **options).margin + 1  # the halo is blurred too
         self.bytes_per_pixel = working_bytes(len(source.shape), source.channels)
 
     def segment(self, tiling: Tiling, workers: Workers, scratch: Scratch, start_label: int) -> Labels:
         source, backend = self.source, workers.backend
-        rules = grid_job(source.outline(backend), len(source.shape), **self.options).rules
+        rules = grid_job(source.outline(backend), **self.options).rules
         finished: list[np.ndarray] = []
 
         def task_for(tile: Box) -> Any:
@@ -151,7 +169,7 @@ def _merge_tile(
     picture, box = block.open(device), within(tile, block.box)
     backend, axes = picture.backend, len(shape)
     with backend.active():
-        job = grid_job(picture, axes, **options)
+        job = grid_job(picture, **options)
         pixels = backend.tile_pixels(math.prod(box_shape(box)), working_bytes(axes, picture.channels))
         tiling = Tiling.of_box(box, max(pixels, job.least_tile))
 

@@ -9,13 +9,13 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.boxes import Box, Tiling, grow, outer_places, within
-from gpuseg.checks import number, whole_number
-from gpuseg.methods.mean_shift import CLOSENESS, LIGHTNESS, kept_bytes, uses_lab, window_for
+from gpuseg.checks import whole_number
+from gpuseg.methods.mode_search import CLOSENESS, Search, check_search, kept_bytes
 from gpuseg.stages.merging.forest import raster_labels
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.borders import distinct_pairs
 from gpuseg.stages.shifting.fusion import Patchwork, absorb_in_stages, distinct, join_pixels
-from gpuseg.stages.shifting.modes import Excerpt, Modes, Window, largest_colour, seek_modes
+from gpuseg.stages.shifting.modes import Excerpt, Modes, largest_colour, seek_modes
 from gpuseg.tiled.labels import Corner, Labels, corner
 from gpuseg.tiled.pieces import Pieces
 from gpuseg.tiled.scratch import Scratch, Stored
@@ -25,13 +25,6 @@ from gpuseg.tiled.workers import Workers
 #: By the number of axes, how many radii a point may walk before its tile is done again with twice the margin.
 LEASH = {1: 8.0, 2: 8.0, 3: 4.0}
 LARGEST_MIN_SIZE = 2**30  # two regions under it are counted in 32 bits
-
-
-class _Search(NamedTuple):
-    window: Window
-    in_lab: bool
-    tol: float
-    max_iter: int
 
 
 class _Face(NamedTuple):
@@ -62,24 +55,16 @@ class MeanShift:
         outline, is_huge = source.outline(), math.prod(source.shape) > np.iinfo(np.int32).max
         self.source, self.bytes_per_pixel = source, kept_bytes(len(source.shape), source.channels)
         self.min_size = whole_number("min_size", options["min_size"], most=LARGEST_MIN_SIZE if is_huge else 2**62)
-        self.search = _Search(
-            window_for(outline, options["spatial_radius"], options["range_radius"]),
-            uses_lab(outline, options["color_space"]),
-            number("tol", options["tol"]),
-            whole_number("max_iter", options["max_iter"], least=1),
-        )
+        self.search = check_search(outline, **{name: value for name, value in options.items() if name != "min_size"})
 
     def segment(self, tiling: Tiling, workers: Workers, scratch: Scratch, start_label: int) -> Labels:
         backend, pieces = workers.backend, Pieces(workers.backend, scratch)
         tiles, unit = self._start_regions(tiling, workers, scratch, pieces)
-        closeness, lightness = (
-            CLOSENESS * self.search.window.range_radius * unit,
-            LIGHTNESS if self.search.in_lab else 1,
-        )
+        closeness = self.search.close_colours * unit
         with workers.bar("Fusing", None, "round") as bar:
             pieces.fuse_similar(closeness, bar.update)
             graph, starts = pieces.absorb_specks(self.min_size)
-            graph = absorb_in_stages(backend, graph, self.min_size, closeness, lightness)
+            graph = absorb_in_stages(backend, graph, self.min_size, closeness, self.search.lightness)
         label_of = raster_labels(backend, graph.first, start_label).take(graph.of_start)
         labels = Labels(scratch, tiling, len(graph.first) - 1, start_label)
         for index, (box, regions) in enumerate(tiles):
@@ -147,7 +132,7 @@ def _largest(block: Block, in_lab: bool, device: str) -> float:
 
 
 def _start_tile(
-    block: Block, box: Box, shape: tuple[int, ...], search: _Search, excerpt: Excerpt, device: str
+    block: Block, box: Box, shape: tuple[int, ...], search: Search, excerpt: Excerpt, device: str
 ) -> _Tile | None:
     """Join the pixels of a tile by their modes. Returns None if a point walked too near the block's edge."""
     picture = block.open(device)

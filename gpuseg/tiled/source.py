@@ -7,12 +7,12 @@ import numpy as np
 
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
-from gpuseg.boxes import Box
+from gpuseg.boxes import Box, box_shape
 from gpuseg.inputs import Picture, open_picture, ranges
 from gpuseg.inputs.arrays import is_instance, take_array
-from gpuseg.inputs.axes import find_channel_axis, relative_spacing
-from gpuseg.inputs.picture import file_axes, survey_pixels
-from gpuseg.io import Image, from_pil
+from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacing, spatial_shape
+from gpuseg.inputs.files import unwrap
+from gpuseg.inputs.picture import combine_masks, survey_pixels
 
 
 class Block(NamedTuple):
@@ -29,25 +29,19 @@ class Block(NamedTuple):
     def open(self, device: str) -> Picture:
         known = self.data_range
         stated = known if known and known[0] < known[1] else None  # a flat image's range cannot be stated
-        picture = open_picture(self.pixels, self.channel_axis, self.mask, stated, device, lambda *_: 0, self.spacing)
+        picture = open_picture(self.pixels, self.channel_axis, self.mask, stated, device, spacing=self.spacing)
         return picture._replace(data_range=known) if known else picture
 
 
 class Source:
     def __init__(self, array: Any, channel_axis: Any, mask: Any, data_range: Any, spacing: Any) -> None:
-        masks = [mask]
-        if is_instance(array, "PIL.Image", "Image"):
-            array = from_pil(array)
-        if isinstance(array, Image):
-            masks.append(array.mask)
-            array, (channel_axis, spacing) = array.pixels, file_axes(array, channel_axis, spacing)
-        self.array, self.masks = _sliceable("array", array), [_sliceable("mask", m) for m in masks if m is not None]
+        array, channel_axis, masks, spacing = unwrap(array, channel_axis, mask, spacing)
+        self.array, self.masks = _sliceable("array", array), [_sliceable("mask", each) for each in masks]
         self.channel_axis = find_channel_axis(tuple(self.array.shape), channel_axis)
-        self.shape = tuple(int(length) for axis, length in enumerate(self.array.shape) if axis != self.channel_axis)
+        self.shape = spatial_shape(self.array.shape, self.channel_axis)
         self.channels = 1 if self.channel_axis is None else self.array.shape[self.channel_axis]
         for each in self.masks:
-            if (shape := tuple(each.shape)) != self.shape:
-                raise ValueError(f"mask has shape {shape}; give one of the image's spatial shape, {self.shape}")
+            check_spatial("mask", each, self.shape)
         self.spacing = relative_spacing(spacing, self.shape)
         corner = take_array("array", self._slice((slice(0, 1),) * len(self.shape)))
         self.dtype, self.gpu = corner.array.dtype, corner.gpu
@@ -57,7 +51,7 @@ class Source:
         #: The least and largest value, once they are known.
         self.survey: ranges.Survey | None = None
         if self.dtype in (np.uint8, np.bool_):
-            self.learn(ranges.Survey(0, int(np.ones((), self.dtype) if self.dtype == np.bool_ else 255)))
+            self.learn(ranges.Survey(0, 1 if self.dtype == np.bool_ else 255))
 
     def learn(self, survey: ranges.Survey) -> None:
         """Take note of the values of the whole image."""
@@ -70,12 +64,10 @@ class Source:
         return Picture(backend, pixels, 0, None, True, (0, 255), self.spacing, CPU.adopt, CPU.adopt)
 
     def read(self, box: Box) -> Block:
-        pixels, mask = self._slice(box), None
+        pixels = self._slice(box)
         if not is_instance(pixels, "numpy.ma", "MaskedArray"):
-            pixels = _on_host("array", pixels)
-        for each in self.masks:
-            part = _on_host("mask", each[box]).astype(bool, copy=False)
-            mask = part if mask is None else mask & part
+            pixels = CPU.adopt(take_array("array", pixels).array)
+        mask = combine_masks(CPU, [each[box] for each in self.masks], box_shape(box))
         return Block(box, pixels, mask, self.channel_axis, self.spacing, self.data_range)
 
     def _slice(self, box: Box) -> Any:
@@ -93,7 +85,3 @@ def survey_block(block: Block, device: str) -> ranges.Survey:
 def _sliceable(name: str, value: Any) -> Any:
     is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__") and all(value.shape)
     return value if is_sliceable else take_array(name, value).array
-
-
-def _on_host(name: str, part: Any) -> np.ndarray:
-    return CPU.adopt(take_array(name, part).array)
