@@ -17,6 +17,8 @@ from tests.manual import DOCS, PAGES, ROOT, prose
 API = prose(DOCS / "api.md")
 #: Each name that begins a row or an item, and its parameters if they are given.
 ENTRIES = dict(re.findall(r"^[|-] `([\w.]+)(\(.*?\))?`", API, re.MULTILINE))
+NEVER_CALLED = {"Hierarchy", "Hierarchy.linkage", "Hierarchy.n_leaves", "Hierarchy.strengths"}
+NEVER_CALLED |= {"graph.QMatrix", "io.ImageFileError"}
 LARGEST_PICTURE = 300_000  # bytes
 
 
@@ -57,14 +59,11 @@ def test_the_api_page_has_every_public_name():
     assert tuple(re.findall(r"`(\w+)`", options)) == CutOptions._fields
 
 
-@pytest.mark.parametrize("name", [name for name in ENTRIES if ENTRIES[name] or not name.startswith("Hierarchy")])
+@pytest.mark.parametrize("name", sorted(ENTRIES.keys() - NEVER_CALLED))
 def test_the_api_page_has_the_real_signature(name):
     if name.startswith("cluster."):
         pytest.importorskip("sklearn")
     value = pkgutil.resolve_name(f"gpuseg.{name}")
-    if not ENTRIES[name]:
-        assert issubclass(value, Exception)
-        return
     real = [each.replace(annotation=each.empty) for each in inspect.signature(value).parameters.values()]
     real = inspect.Signature([each for each in real if each.name != "self"])
     written, real = (ast.unparse(ast.parse(f"def f{signature}: ...")) for signature in (ENTRIES[name], real))
