@@ -1,8 +1,12 @@
 """Tiles from and to stored arrays, in Python and in the command."""
 
 import json
+import os
+import shutil
 import signal
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -194,3 +198,43 @@ def test_the_command_takes_the_other_graphs_and_rules(options):
     write_image("in.png", IMAGE)
     command("felzenszwalb", "in.png", "-o", "out.tif", *(f"--{name}={value}" for name, value in options.items()))
     assert_array_equal(stored("out.tif"), gpuseg.felzenszwalb(IMAGE, **options))
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """Set ``size`` to that of a disk which holds nothing but the scratch file."""
+    disk = SimpleNamespace(size=0, files=[], most=0)
+
+    def usage(folder):
+        used = sum(os.fstat(file.fileno()).st_size for file in disk.files if not file.closed)
+        disk.most = max(disk.most, used)
+        return SimpleNamespace(free=disk.size - used)
+
+    def make(**place):
+        disk.files.append(tempfile.TemporaryFile(**place))  # noqa: SIM115
+        return disk.files[-1]
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    monkeypatch.setattr("gpuseg.tiled.scratch.tempfile", SimpleNamespace(TemporaryFile=make))  # Numba makes some too
+    return disk
+
+
+def test_a_disk_too_small_for_the_labels_is_refused_at_once(disk):
+    disk.size = 3 * 50 * 70
+    with pytest.raises(OSError, match="set scratch to a folder with more room"):
+        segment_tiled(IMAGE, out="labels.tif", device="cpu")
+    assert disk.files == names() == []
+
+
+def test_a_growing_scratch_file_stops_short_of_a_full_disk(disk):
+    disk.size = 20 * 50 * 70
+    np.save("noise.npy", np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8))
+    line = "mean-shift noise.npy -o labels.tif --tile 16 --spatial-radius 1 --device cpu"
+    result = command(*line.split())
+    assert result.exit_code == 1
+    assert "raise spatial_radius" in result.stderr
+    assert 0 < disk.most < disk.size
+    assert [file.closed for file in disk.files] == [True]
+    assert names() == ["noise.npy"]
+    disk.size *= 10
+    assert command(*line.split()).exit_code == 0

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from itertools import islice
 from typing import Any
@@ -23,6 +23,11 @@ AHEAD = 3  # tasks under way for each thread of the cluster
 def check_client(client: Any) -> None:
     if client is not None and not is_instance(client, "distributed", "Client"):
         raise TypeError(f"client={client!r} is not a Dask client; give distributed.Client(address), or None")
+
+
+def as_worker(device: str) -> AbstractContextManager[Any]:
+    """A CPU worker has a thread for each of its cores already. A GPU worker needs the pool, to decode."""
+    return on_this_thread_only() if select_backend(device) is CPU else nullcontext()
 
 
 def run_on_cluster(job: Job, works: Iterable[Work], client: Any) -> Generator[Work, None, None]:
@@ -65,7 +70,6 @@ class _Opaque:
 
 def _segment_chunk(job: Job, chunk: _Opaque) -> tuple[list[Work], float]:
     start = time.perf_counter()
-    # A CPU worker has a thread for each of its cores already. A GPU worker needs the pool, to decode.
-    with on_this_thread_only() if select_backend(job.device) is CPU else nullcontext():
+    with as_worker(job.device):
         done = list(run_here(job, map(copy, chunk.works)))  # the task stays as it was, in case it is run again
     return done, time.perf_counter() - start

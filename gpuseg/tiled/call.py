@@ -53,6 +53,11 @@ def segment_tiled(
     labels
         ``out``, or the new array.
 
+    Raises
+    ------
+    OSError
+        If the temporary file would fill its disk. Nothing is left behind.
+
     Examples
     --------
     >>> segment_tiled([[10, 12, 200, 201], [11, 10, 199, 200]], tile=(1, 3), sigma=0, min_size=1)

@@ -75,6 +75,8 @@ class Felzenszwalb:
     OPTIONS = tuple(inspect.signature(grid_job).parameters)[1:]
     #: The memory that each pixel needs without tiles.
     whole_bytes = staticmethod(Form().kept_bytes)
+    #: Ends the advice for a full disk.
+    LESS_SCRATCH = ""
 
     def __init__(self, source: Source, options: dict[str, Any]) -> None:
         self.source, self.options = source, options

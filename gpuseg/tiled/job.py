@@ -24,6 +24,7 @@ from gpuseg.tiled.workers import Workers
 
 METHODS: dict[str, type[Felzenszwalb] | type[MeanShift]] = {"felzenszwalb": Felzenszwalb, "mean_shift": MeanShift}
 USUAL_TILE, LARGEST_TILE = 1 << 22, 1 << 26  # pixels, if the caller does not choose
+LABEL_BYTES = 4  # of scratch space for each pixel, whatever the image holds
 
 
 class TiledJob:
@@ -68,7 +69,8 @@ class TiledJob:
     def labels(self, scratch_folder: Any) -> Iterator[Labels]:
         """Segment the image. The labels can be read until the context ends."""
         source, workers = self.source, self.workers
-        with closing(Scratch(scratch_folder)) as scratch:
+        least = LABEL_BYTES * math.prod(source.shape)
+        with closing(Scratch(scratch_folder, least, self.method.LESS_SCRATCH)) as scratch:
             if source.data_range is None:
                 with workers.run(
                     "Surveying", lambda box: partial(survey_block, source.read(box)), self.tiling.boxes

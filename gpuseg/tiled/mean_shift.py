@@ -50,6 +50,8 @@ class MeanShift:
     OPTIONS = ("spatial_radius", "range_radius", "min_size", "color_space", "tol", "max_iter")
     #: The memory that each pixel needs without tiles.
     whole_bytes = staticmethod(kept_bytes)
+    #: Ends the advice for a full disk.
+    LESS_SCRATCH = ", or raise spatial_radius: at 2 or less, mean shift can need 80 bytes a pixel"
 
     def __init__(self, source: Source, options: dict[str, Any]) -> None:
         outline, is_huge = source.outline(), math.prod(source.shape) > np.iinfo(np.int32).max

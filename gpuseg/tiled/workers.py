@@ -5,15 +5,15 @@ The caller's process does all reading and writing, and joins the tiles' results.
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from gpuseg.backend import Backend, select_backend
 from gpuseg.backend.base import Result
 from gpuseg.backend.devices import CPU
-from gpuseg.backend.threads import get_threads, on_this_thread_only, stream_on_threads
-from gpuseg.batch.cluster import check_client
+from gpuseg.backend.threads import get_threads, stream_on_threads
+from gpuseg.batch.cluster import as_worker, check_client
 from gpuseg.boxes import Box
 
 #: Works on one tile, on the device that it is given. It has no effects, and its result is on the host.
@@ -77,6 +77,5 @@ class Workers:
 
 
 def _on_worker(task: Task[Result], device: str) -> Result:
-    # A CPU worker has a thread for each of its cores already.
-    with on_this_thread_only() if select_backend(device) is CPU else nullcontext():
+    with as_worker(device):
         return task(device)
