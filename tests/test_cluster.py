@@ -45,6 +45,13 @@ def test_passes_scikit_learns_checks(make):
     assert {result["check_name"] for result in results if result["status"] == "passed"} >= {"check_clustering"}
 
 
+def test_a_precomputed_affinity_passes_the_checks_that_give_it_one():
+    results = check_estimator(SpectralClustering(3, affinity="precomputed", device="cpu"), on_skip=None, on_fail=None)
+    # That one check ignores the pairwise tag, and gives 50 × 2 coordinates, which scikit-learn's own class refuses too.
+    assert {result["check_name"] for result in results if result["status"] == "failed"} <= {"check_clustering"}
+    assert sum(result["status"] == "passed" for result in results) > 30
+
+
 @each_estimator
 def test_works_in_a_pipeline(make):
     assert adjusted_rand_score(TRUTH, make_pipeline(StandardScaler(), make(device="cpu")).fit_predict(BLOBS)) > 0.8

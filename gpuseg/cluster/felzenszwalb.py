@@ -26,6 +26,7 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
     scale : float, optional
         The paper's ``k``, in the units of ``X``. Raise it for larger clusters. The default is the median
         distance to a point's last neighbour times ``2 * n_samples**(1 / d)``, with ``d`` the data's own dimension.
+        It joins groups that overlap much. For those, try a third of it, with 3% of the points as ``min_size``.
     n_neighbors : int
         The edges from each point, not counting itself. Groups with no edge between them never merge.
     min_size : int
