@@ -217,6 +217,38 @@ def test_eigenvectors_that_do_not_exist_are_black(present):
     assert [pixels(f"v.{rank}.npy").max() for rank in (1, 2)] == [present == 2, 0]
 
 
+@pytest.mark.parametrize("more", ["", "--tile 5"])
+@pytest.mark.parametrize(
+    ("shape", "channel_axis"), [((3, 8, 9), None), ((6, 8, 9), None), ((6, 8, 9, 3), -1), ((8, 9, 3), -1)]
+)
+def test_an_array_as_a_volume(shape, channel_axis, more):
+    array = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    np.save("array.npy", array)
+    run(f"felzenszwalb array.npy -o l.tif --volume --device cpu {more}")
+    assert_array_equal(pixels("l.tif"), gpuseg.felzenszwalb(array, channel_axis=channel_axis, device="cpu"))
+
+
+def test_a_filtered_grey_volume_is_a_grey_volume():
+    volume = np.random.default_rng(0).integers(0, 256, (6, 8, 9), np.uint8)
+    np.save("volume.npy", volume)
+    run("mean-shift volume.npy -o l.tif --channel-axis none --filtered --spatial-radius 1 --device cpu")
+    assert read_image("l.filtered.tif").channel_axis is None
+    assert_array_equal(pixels("l.filtered.tif"), gpuseg.mean_shift_filter(volume, 1, channel_axis=None, device="cpu"))
+
+
+def test_a_filtered_scene_keeps_its_holes():
+    heights = np.where(PHOTO[..., 0] > np.median(PHOTO[..., 0]), PHOTO[..., 1], np.float32(-9999))
+    tifffile.imwrite("heights.tif", heights, extratags=[(42113, "s", 0, "-9999")])
+    run("mean-shift heights.tif -o l.tif --filtered --device cpu")
+    assert_array_equal(read_image("l.filtered.tif").mask, heights != -9999)
+
+
+def test_one_output_never_replaces_another():
+    said = run("hierarchy photo.png -o l.tif --n-segments 2,3 --contours l.n2.tif", 1).stderr
+    assert "two outputs are the same file, l.n2.tif" in said
+    assert [path.name for path in Path().iterdir()] == ["photo.png"]
+
+
 def test_info(fake_cupy):
     said = run("info").stdout
     assert "Emulated GPU 1" in said

@@ -159,3 +159,12 @@ def test_bad_labels(tmp_path):
         write_labels(tmp_path / "a.tif", LABELS / 2)
     with pytest.raises(ValueError, match=r"\(0, 7\)"):
         write_labels(tmp_path / "a.tif", LABELS[:0])
+
+
+def test_a_no_data_value_is_kept_only_where_it_marks_the_same_pixels(tmp_path):
+    tifffile.imwrite(tmp_path / "in.tif", np.array([[0, 5, 6]], "f4"), extratags=[(42113, "s", 0, "0")])
+    like = read_image(tmp_path / "in.tif")
+    write_image(tmp_path / "same.tif", like.pixels * 2, like=like)
+    write_image(tmp_path / "other.tif", np.array([[0, 0, 1]], "f4"), like=like)
+    assert read_image(tmp_path / "same.tif").mask.tolist() == [[False, True, True]]
+    assert read_image(tmp_path / "other.tif").mask is None

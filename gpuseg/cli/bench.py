@@ -22,6 +22,7 @@ from gpuseg.cli.outputs import check_replaceable
 from gpuseg.inputs import open_picture
 from gpuseg.io import ImageFileError, check_output, read_image, write_image
 from gpuseg.io.errors import file_errors, one_line, printable
+from gpuseg.io.write import check_folder
 from gpuseg.methods import NAMES
 
 BUILT_IN = 8  # pictures
@@ -68,8 +69,7 @@ def _bench(
 def _check_json_file(path: Path, overwrite: bool) -> None:
     """JSON cannot carry a stamp, so earlier results are known by how they begin."""
     with file_errors("write", path):
-        if not path.parent.is_dir():
-            raise ValueError(f"there is no folder {printable(path.parent)}")
+        check_folder(path)
         if path.is_file():
             with path.open("rb") as file:
                 if b"".join(file.read(64).split()).startswith(b'{"machine":{"gpuseg":'):

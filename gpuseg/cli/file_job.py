@@ -13,11 +13,11 @@ from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
-from gpuseg.inputs.axes import find_channel_axis, spatial_shape
+from gpuseg.inputs.axes import MOST_COLOURS, find_channel_axis, spatial_shape
 from gpuseg.inputs.files import unwrap
 from gpuseg.inputs.picture import check_image_room
 from gpuseg.io import Image, read_image, write_image, write_labels
-from gpuseg.io.errors import file_errors
+from gpuseg.io.errors import file_errors, printable
 from gpuseg.io.lazy import open_on_disk
 from gpuseg.io.stamps import list_store, read_stamp
 from gpuseg.io.stores import is_store
@@ -98,6 +98,8 @@ class FileJob(Job):
             for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
                 path = self.files.layout.target(kind, task.relative, part)
                 stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
+                if any(path.name == other.name and path.resolve() == other.resolve() for other in task.outputs):
+                    raise ValueError(f"two outputs are the same file, {printable(path)}; give each its own name")
                 task.outputs.append(path)
                 if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
                     check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
@@ -130,8 +132,13 @@ class FileJob(Job):
 
     def one_picture(self, image: Image) -> Image:
         """Refuse a file of several pages, unless they make a volume."""
-        axes = image.tags["axes"]
-        pages = image.pixels.shape[: max(axes.find("YX"), 0)]
+        axes, shape = image.tags["axes"], image.pixels.shape
+        if self.files.volume and image.channel_axis == "auto":  # an array, which has no pages of its own
+            has_colours = shape[-1] <= MOST_COLOURS
+            if len(shape) - has_colours == 3:
+                tags = image.tags | {"axes": "ZYX" + "S" * has_colours}
+                return image._replace(channel_axis=-1 if has_colours else None, tags=tags)
+        pages = shape[: max(axes.find("YX"), 0)]
         if not pages or axes.startswith("ZYX") or self.channel_axis != "auto":
             return image
         if self.files.volume and len(pages) == 1:
@@ -153,6 +160,8 @@ class FileJob(Job):
                 array = made[kind][number]
                 if any(output.levels for output in self.outputs if output.name == kind):
                     array = _levels_for(path, array)
+                if kind != LABELS and array.shape == picture.shape and path.suffix.lower() != ".npy":
+                    array = array[..., None]  # so that a grey volume's last axis is not taken for bands
             (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
         regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in made[LABELS]]
         work.settle(Outcome(regions, picture.shape, picture.data_range, select_backend(self.device).name))
@@ -161,8 +170,7 @@ class FileJob(Job):
 def _levels_for(path: Path, values: np.ndarray) -> np.ndarray:
     """Return grey values from 0 to 1 in the finest type that a file's format holds."""
     dtype = {".tif": None, ".tiff": None, ".npy": None, ".png": np.uint16}.get(path.suffix.lower(), np.uint8)
-    grey = values if dtype is None else np.rint(values * np.iinfo(dtype).max).astype(dtype)
-    return grey if grey.ndim == 2 or path.suffix.lower() == ".npy" else grey[..., None]
+    return values if dtype is None else np.rint(values * np.iinfo(dtype).max).astype(dtype)
 
 
 def _digest(path: Path) -> str:

@@ -92,7 +92,7 @@ def _shared_options(formats: list[str]) -> list[click.Option]:
         option("format", type=label_formats, default="tif", help="Of the label files in a folder."),
         option("picture_format", type=picture_formats, default="png", help="Of pictures that are given no name."),
         option("page", type=whole_number(), help="The page or frame to read, counting from 0."),
-        option("volume", is_flag=True, help="Take a file's pages as the slices of one volume."),
+        option("volume", is_flag=True, help="Take a file's pages, or an array's first axis, as a volume's slices."),
         option("mask", type=click.Path(path_type=Path), help="A picture that is black where pixels are left out."),
         option("data_range", type=DATA_RANGE, help="The values of black and white. By default, found from each image."),
         option("channel_axis", type=CHANNEL_AXIS, default="auto", help="For NPY files, which do not say."),

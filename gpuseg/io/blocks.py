@@ -17,7 +17,7 @@ from .errors import file_errors
 from .image import Image
 from .stamps import add_stamp, stamp_store
 from .stores import atomic_store, import_zarr, is_store
-from .write import atomic, tiff_options
+from .write import atomic, check_folder, tiff_options
 
 BLOCK_PIXELS = 1 << 22
 _SUFFIXES = (".tif", ".tiff", ".zarr", ".npy")
@@ -37,8 +37,7 @@ def check_block_output(path: Path) -> None:
                 raise ValueError("it exists, and is not a Zarr store; choose another name")
         elif path.is_dir():
             raise ValueError("it is a folder; give a file name")
-        if not path.parent.is_dir():
-            raise ValueError(f"there is no folder {path.parent}")
+        check_folder(path)
 
 
 def write_blocks(path: Path, labels: Any, *, like: Image | None = None, stamp: str | None = None) -> None:

@@ -22,7 +22,7 @@ class Image(NamedTuple):
         The distance between samples along each spatial axis, in one unit, if the file states it.
     tags : dict
         ``"axes"`` has a letter for each axis of `pixels`, such as "YX", "YXS", "ZYX" or "IYXS".
-        ``"resolution"``, ``"resolution_unit"`` and ``"geotiff"`` are there if the file has them.
+        ``"resolution"``, ``"resolution_unit"``, ``"geotiff"`` and ``"nodata"`` are there if the file has them.
     """
 
     pixels: np.ndarray

@@ -80,7 +80,7 @@ def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
 
 def viewed_image(tiff: Any, page: Any, samples: np.ndarray, axes: str, valid: np.ndarray | None) -> Image:
     """Make an image of channels-last samples, and of the same part of the file's mask."""
-    mask = _has_data(samples, page.tags.valueof("GDAL_NODATA"))
+    mask = has_data(samples, page.tags.valueof("GDAL_NODATA"))
     if valid is not None:
         mask = valid if mask is None else mask & valid
     samples, visible = to_viewed(samples, page)
@@ -105,7 +105,7 @@ def channels_last(samples: np.ndarray, axes: str, page: Any) -> tuple[np.ndarray
     return samples, letters + ("C" if "C" in axes else "S")
 
 
-def _has_data(samples: np.ndarray, nodata: str | None) -> np.ndarray | None:
+def has_data(samples: np.ndarray, nodata: str | None) -> np.ndarray | None:
     """False where every band holds the no-data value; in one band alone, it may be a real colour."""
     try:
         value = float((nodata or "").replace(",", "."))
@@ -120,6 +120,8 @@ def _tags(page: Any) -> dict[str, Any]:
     x, y = page.tags.valueof("XResolution"), page.tags.valueof("YResolution")
     if isinstance(x, tuple) and isinstance(y, tuple) and all(x + y):
         tags |= {"resolution": (x[0] / x[1], y[0] / y[1]), "resolution_unit": int(page.resolutionunit)}
+    if (nodata := page.tags.valueof("GDAL_NODATA")) is not None:
+        tags["nodata"] = nodata
     geotiff = [(tag.code, int(tag.dtype), tag.count, tag.value) for tag in page.tags if tag.code in _GEOTIFF]
     return tags | {"geotiff": geotiff} if geotiff else tags
 

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from .errors import file_errors
+from .errors import file_errors, printable
 from .image import Image
 from .stamps import add_stamp
+from .tiff import has_data
 
 
 class _Codec(NamedTuple):
@@ -35,6 +36,7 @@ _CODECS = {
 }
 _SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
 _TEMPORARY = ".gpuseg-*.tmp"
+_GDAL_NODATA = 42113
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
 
@@ -90,7 +92,7 @@ def write_image(
         NumPy, CuPy or PyTorch array. No channel is alpha. A grey volume needs `like`, or a last axis of 1.
     like : Image, optional
         The image whose resolution, spacing and georeferencing a TIFF keeps. If it is grey and has the shape
-        of `pixels`, they are grey too.
+        of `pixels`, they are grey too. Its no-data value is kept if that still marks just its missing pixels.
     stamp : str, optional
         As for `write_labels`.
 
@@ -108,7 +110,7 @@ def write_image(
         if not grey and pixels.shape[-1] == 1:
             pixels, grey = pixels[..., 0], True
     with file_errors("write", path):
-        _write(Path(path), pixels, has_channels=not grey, like=like, stamp=stamp)
+        _write(Path(path), pixels, not grey, like, stamp, _kept_nodata(pixels[..., None] if grey else pixels, like))
 
 
 def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"]) -> None:
@@ -134,8 +136,13 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
             raise ValueError("it is a folder; give a file name")
         if path.suffix.lower() not in _SUFFIXES[kind]:
             raise ValueError(f"the extension for {kind} files must be one of {', '.join(_SUFFIXES[kind])}")
-        if not path.parent.is_dir():
-            raise ValueError(f"there is no folder {path.parent}")
+        check_folder(path)
+
+
+def check_folder(path: Path) -> None:
+    """Refuse a file to be written whose folder is missing."""
+    if not path.parent.is_dir():
+        raise ValueError(f"there is no folder {printable(path.parent)}")
 
 
 def remove_abandoned(folder: Path, before: float) -> None:
@@ -168,7 +175,17 @@ def _narrow(labels: np.ndarray, dtypes: tuple[str, ...]) -> np.ndarray:
     return labels.astype(next(fitting, labels.dtype), copy=False)
 
 
-def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None, stamp: str | None) -> None:
+def _kept_nodata(samples: np.ndarray, like: Image | None) -> str | None:
+    """Return the no-data value of `like`, if it marks the same pixels in these channels-last samples."""
+    if like is None or like.mask is None or "nodata" not in like.tags:
+        return None
+    present = has_data(samples, like.tags["nodata"])
+    return like.tags["nodata"] if present is not None and np.array_equal(present, like.mask) else None
+
+
+def _write(
+    path: Path, array: np.ndarray, has_channels: bool, like: Image | None, stamp: str | None, nodata: str | None = None
+) -> None:
     suffix = path.suffix.lower()
     with atomic(path) as file:
         if suffix == ".npy":
@@ -176,7 +193,7 @@ def _write(path: Path, array: np.ndarray, has_channels: bool, like: Image | None
         elif suffix in _CODECS:
             file.write(_encode(suffix, array, has_channels))
         else:
-            _write_tiff(file, array, has_channels, like)
+            _write_tiff(file, array, has_channels, like, nodata)
         if stamp is not None:
             add_stamp(file, stamp)
 
@@ -209,10 +226,12 @@ def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
     return getattr(imagecodecs, codec.encoder)(np.ascontiguousarray(array), **codec.options)
 
 
-def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Image | None) -> None:
+def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Image | None, nodata: str | None) -> None:
     import tifffile
 
     options = tiff_options(array.shape, has_channels, like)
+    if nodata is not None:
+        options["extratags"].append((_GDAL_NODATA, "s", 0, nodata, True))
     tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=1, **options)
 
 
