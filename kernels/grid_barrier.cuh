@@ -1,7 +1,7 @@
 // grid_barrier.cuh: a barrier for all threads of a launch.
 //
 // A kernel that includes this file is launched cooperatively, so that all of its blocks are resident at once:
-// BLOCKS_PER_SM on each multiprocessor, and MAX_BLOCKS at most. It strides over its work.
+// as many as fit on each multiprocessor, and MAX_BLOCKS at most. It strides over its work.
 #pragma once
 #include "prelude.cuh"
 

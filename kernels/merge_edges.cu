@@ -3,74 +3,32 @@
 // The edges go by in windows of at most `span`. In each window:
 //   1. Filter, a thread an edge: settle the edges that can change no region. Link the regions that the others
 //      may change into clusters. Clusters share no such region, so they are independent.
-//   2. Deal: each cluster falls to one block, and its edges take tickets for that block's queue.
-//   3. Queue: each edge goes to its ticket's place.
-//   4. Merge, a block a queue: the block sorts it, and its first warp takes the edges in order, 32 at a time.
+//   2. Deal: each cluster falls to one block. Each block sorts its own stretch of the window by where the edges fall.
+//   3. Merge: each block collects what fell to it, stretch by stretch and so in order, for merge_batch.cuh.
 // Under the paper's rule the order of equal weights is free, so a window of one weight merges whole clusters at once.
 // That holds for any thresholds that are not negative: a merge leaves its region live at that weight.
 //
 // Threads: one cooperative launch for all windows, with a grid barrier between steps.
 // Memory: ends is (edges, 2); order lists `count` edges, lightest first; fate is (count), in step with order.
-//         table is (entries), or unused if entries is 0.
-//         parent, size and limit are (nodes), as in stages/merging/forest.py. scratch is zeroed and divided as in Scratch.
+//         table is (entries), or unused if entries is 0. memory is zeroed, and divided as in Scratch.
 #include "grid_barrier.cuh"
-#include "union_find.cuh"
-
-constexpr u8 SETTLED = 0, REFUSED = 1, DEFERRED = 2, UNDECIDED = 3;
-constexpr int SHARED_QUEUE = 2048;  // a longer queue is sorted in global memory
+#include "merge_batch.cuh"
 
 struct Scratch {
     u32* arrivals;  // (1)
-    int* load;      // (MAX_BLOCKS) the length of each block's queue
-    int* owner;     // (span) an end that the edge may change
-    int* partner;   // (span) its other end
+    int* owner;     // (span) the root of an end that the edge may change
+    int* partner;   // (span) that of its other end
     int* dealt;     // (span) the block that takes the edge
-    int* ticket;    // (span) its place in that block's queue
-    int* queues;    // (span) all queues, end to end
+    int* ticket;    // (span) how many earlier edges of its stretch that block takes
+    int* queue;     // (span) each stretch's edges, by block
     int* cluster;   // (nodes) a second forest, over roots; all singletons between windows
+    int* starts;    // (stretches, blocks + 1) where each block's edges start in the queue
 
-    __device__ Scratch(int* memory, i64 span)
-        : arrivals((u32*)memory), load(memory + 1), owner(load + MAX_BLOCKS), partner(owner + span),
-          dealt(partner + span), ticket(dealt + span), queues(ticket + span), cluster(queues + span) {}
-};
+    __device__ Scratch(int* memory, i64 span, i64 nodes)
+        : arrivals((u32*)memory), owner(memory + 1), partner(owner + span), dealt(partner + span),
+          ticket(dealt + span), queue(ticket + span), cluster(queue + span), starts(cluster + nodes) {}
 
-struct Region {
-    int root, size;
-    double limit;
-};
-
-struct Forest {
-    int* parent;
-    int* size;
-    double* limit;
-
-    __device__ Region region_of(int node) const {
-        const int root = find_root(parent, node);
-        return {root, size[root], limit[root]};
-    }
-};
-
-// The paper's rule if min_size is 0, else the rule that absorbs small regions.
-struct Rule {
-    double scale;
-    i64 min_size;
-    const double* table;  // the thresholds of sizes 1 to `entries`, in place of scale / size
-    i64 entries;
-
-    __device__ double threshold(int size) const { return entries ? table[min((i64)size, entries) - 1] : scale / size; }
-    __device__ bool live(const Region& region, double weight) const {
-        return min_size ? abs(region.size) < min_size : region.size < 0 || weight <= region.limit;
-    }
-    __device__ bool changeable(const Region& region, double weight) const {
-        return region.size > 0 && live(region, weight);
-    }
-    // UNDECIDED means that the two regions merge, if the edge's turn is now.
-    __device__ u8 judge(const Region& a, const Region& b, double weight) const {
-        if (a.root == b.root) return SETTLED;
-        const bool live_a = live(a, weight), live_b = live(b, weight);
-        if (min_size ? !(live_a || live_b) : !(live_a && live_b)) return REFUSED;
-        return (live_a && a.size < 0) || (live_b && b.size < 0) ? DEFERRED : UNDECIDED;
-    }
+    __device__ void forget_clusters(int a, int b) const { cluster[a] = a, cluster[b] = b; }
 };
 
 // A run of the sorted edges. Items count from its start.
@@ -81,7 +39,8 @@ struct Window {
     u8* fate;
     int length;
 
-    __device__ double weight(i64 item) const { return weights[order[item]]; }
+    __device__ double weight(int item) const { return weights[order[item]]; }
+    __device__ int stretch() const { return (length + gridDim.x * BLOCK - 1) / (gridDim.x * BLOCK) * BLOCK; }
 
     // Ends the window where the weight changes, so that a long run of ties gets windows to itself.
     __device__ void trim_ties() {
@@ -96,184 +55,121 @@ struct Window {
     }
 };
 
-__device__ void filter(const Window& window, const Rule& rule, const Forest& forest, const Scratch& scratch) {
-    // A region that is live at the lowest weight may merge, and so be live again at any weight of the window.
-    const double lowest = window.weight(0);
-    for (i64 item = thread_index(); item < window.length; item += thread_count()) {
-        const i64 edge = window.order[item];
-        const Region a = forest.region_of(window.ends[2 * edge]), b = forest.region_of(window.ends[2 * edge + 1]);
+__device__ void filter(const Window& window, double lowest, const Rule& rule, const Forest& forest,
+                       const Scratch& scratch) {
+    // The largest region heads a cluster. Its many neighbours then do not compete for its place in that forest.
+    const auto heads = [&](int a, int b) {
+        return forest.size[a] != forest.size[b] ? forest.size[a] > forest.size[b] : scramble(a) < scramble(b);
+    };
+    for (int item = thread_index(); item < window.length; item += thread_count()) {
+        const int2 ends = ((const int2*)window.ends)[window.order[item]];
+        const int root_a = find_root(forest.parent, ends.x), root_b = find_root(forest.parent, ends.y);
+        if (root_a == root_b) {
+            window.fate[item] = SETTLED;
+            continue;
+        }
+        // A region that is live at the lowest weight may merge, and so be live again at any weight of the window.
+        const Region a = forest.region(root_a, rule), b = forest.region(root_b, rule);
         const bool changes_a = rule.changeable(a, lowest), changes_b = rule.changeable(b, lowest);
         u8 fate = rule.judge(a, b, lowest);
         if (fate == DEFERRED && (changes_a || changes_b)) fate = UNDECIDED;
         window.fate[item] = fate;
         if (fate != UNDECIDED) continue;
-        scratch.owner[item] = changes_a ? a.root : b.root;
-        scratch.partner[item] = changes_a ? b.root : a.root;
-        if (changes_a && changes_b) unite(scratch.cluster, a.root, b.root);
+        scratch.owner[item] = changes_a ? root_a : root_b;
+        scratch.partner[item] = changes_a ? root_b : root_a;
+        if (changes_a && changes_b) unite(scratch.cluster, root_a, root_b, heads);
     }
 }
 
-__device__ __forceinline__ void forget_clusters(const Scratch& scratch, i64 item) {
-    scratch.cluster[scratch.owner[item]] = scratch.owner[item];
-    scratch.cluster[scratch.partner[item]] = scratch.partner[item];
-}
-
+// Moves a root, unless it is negative, under the head of its cluster. The whole warp calls this.
 __device__ void join_cluster(int root, const Forest& forest, const Scratch& scratch) {
-    const int head = find_root(scratch.cluster, root);
+    const int head = root < 0 ? root : find_root(scratch.cluster, root);
     // Atomics: of all the edges at this root, one moves it; the cluster's sizes then add up in any order.
-    if (head != root && atomicCAS(&forest.parent[root], root, head) == root)
-        atomicAdd(&forest.size[head], forest.size[root]);
+    const bool moves = head != root && atomicCAS(&forest.parent[root], root, head) == root;
+    const u32 peers = lanes_with(moves ? head : -1);
+    const int size = running_sum(peers, moves ? forest.size[root] : 0);
+    if (moves && !gap_to_next(peers)) atomicAdd(&forest.size[head], size);
 }
 
 // Every cluster becomes one region. Edges to waiting regions count as the last of the ties.
-__device__ void merge_ties(const Window& window, const Rule& rule, const Forest& forest, const Scratch& scratch) {
-    for (i64 item = thread_index(); item < window.length; item += thread_count()) {
-        if (window.fate[item] != UNDECIDED) continue;
-        if (forest.size[scratch.partner[item]] < 0) {
-            window.fate[item] = DEFERRED;
-        } else {
-            join_cluster(scratch.owner[item], forest, scratch);
-            join_cluster(scratch.partner[item], forest, scratch);
-        }
+__device__ void merge_ties(const Window& window, double weight, const Rule& rule, const Forest& forest,
+                           const Scratch& scratch) {
+    for (int item = thread_index(); item - lane_index() < window.length; item += thread_count()) {
+        const bool open = item < window.length && window.fate[item] == UNDECIDED;
+        const bool merges = open && forest.size[scratch.partner[item]] > 0;
+        if (open && !merges) window.fate[item] = DEFERRED;
+        join_cluster(merges ? scratch.owner[item] : -1, forest, scratch);
+        join_cluster(merges ? scratch.partner[item] : -1, forest, scratch);
     }
     grid_barrier(scratch.arrivals);
-    const double weight = window.weight(0);
-    for (i64 item = thread_index(); item < window.length; item += thread_count()) {
-        const u8 fate = window.fate[item];
-        if (fate != UNDECIDED && fate != DEFERRED) continue;
+    for (int item = thread_index(); item < window.length; item += thread_count()) {
         // Threads that reach the same root all store the same values.
-        const i64 edge = window.order[item];
-        const Region a = forest.region_of(window.ends[2 * edge]), b = forest.region_of(window.ends[2 * edge + 1]);
-        if (fate == DEFERRED) {
-            forest.size[a.root] = -abs(a.size);
-            forest.size[b.root] = -abs(b.size);
-        } else {
-            forest.limit[a.root] = weight + rule.threshold(abs(a.size));
+        if (window.fate[item] == DEFERRED) {
+            for (int side = 0; side < 2; ++side) {
+                const int root = find_root(forest.parent, window.ends[2 * window.order[item] + side]);
+                forest.size[root] = -abs(forest.size[root]);
+            }
+        } else if (window.fate[item] == UNDECIDED) {
+            const int root = forest.parent[scratch.owner[item]];
+            forest.limit[root] = weight + rule.threshold(abs(forest.size[root]));
             window.fate[item] = SETTLED;
-            forget_clusters(scratch, item);
+            scratch.forget_clusters(scratch.owner[item], scratch.partner[item]);
         }
     }
 }
 
-__device__ void deal(const Window& window, const Scratch& scratch) {
-    for (i64 item = thread_index(); item < window.length; item += thread_count()) {
-        if (window.fate[item] != UNDECIDED) continue;
-        const int block = (scramble(find_root(scratch.cluster, scratch.owner[item])) >> 12) % gridDim.x;
-        scratch.dealt[item] = block;
-        // Atomic: tickets come in any order, which the sort undoes.
-        scratch.ticket[item] = atomicAdd(&scratch.load[block], 1);
-    }
-}
-
-// Fills starts[0 .. gridDim.x] with the place of each block's queue.
-__device__ void place_queues(const int* load, int* starts) {
-    for (u32 block = threadIdx.x; block < gridDim.x; block += BLOCK) starts[block + 1] = load[block];
-    if (threadIdx.x == 0) starts[0] = 0;
-    __syncthreads();
-    if (threadIdx.x < WARP) {
+// A counting sort that keeps the order of each block's edges. `starts` is in shared memory.
+__device__ void deal(const Window& window, const Scratch& scratch, int* starts) {
+    const int begin = blockIdx.x * window.stretch(), end = min(begin + window.stretch(), window.length);
+    if (begin >= end) return;
+    for (int block = threadIdx.x; block < MAX_BLOCKS; block += BLOCK) starts[block] = 0;
+    for (int item = begin + threadIdx.x; item - (int)threadIdx.x < end; item += BLOCK) {
+        const bool open = item < end && window.fate[item] == UNDECIDED;
+        int block = -1;
+        if (open) block = (scramble(find_root(scratch.cluster, scratch.owner[item])) >> 12) % gridDim.x;
+        if (!__syncthreads_or(open)) continue;
+        const u32 peers = lanes_with(block);
         int before = 0;
-        for (u32 base = 0; base < gridDim.x; base += WARP) {
-            const u32 block = base + threadIdx.x;
-            int sum = block < gridDim.x ? starts[block + 1] : 0;
-            for (u32 reach = 1; reach < WARP; reach *= 2) {
-                const int lower = __shfl_up_sync(ALL_LANES, sum, reach);
-                if (threadIdx.x >= reach) sum += lower;
-            }
-            if (block < gridDim.x) starts[block + 1] = before + sum;
-            before += __shfl_sync(ALL_LANES, sum, WARP - 1);
-        }
-    }
-    __syncthreads();
-}
-
-// A bitonic sort by one block. Every comparison puts the smaller item first, so any length works.
-__device__ void sort_queue(int* queue, int length) {
-    for (int run = 1; run < length; run *= 2) {
-        for (int gap = run; gap > 0; gap /= 2) {
-            for (int pair = threadIdx.x;; pair += BLOCK) {
-                const int low = 2 * pair - (pair & (gap - 1)), high = low ^ (gap == run ? 2 * run - 1 : gap);
-                if (low >= length) break;
-                if (high >= length) continue;
-                const int left = queue[low], right = queue[high];
-                if (left > right) queue[low] = right, queue[high] = left;
-            }
+        for (int warp = 0; warp < WARPS; ++warp) {
+            if (warp == warp_index() && lane_index() + 1 == __ffs(peers))
+                before = starts[block], starts[block] = before + __popc(peers);
             __syncthreads();
         }
+        before = __shfl_sync(ALL_LANES, before, max(__ffs(peers) - 1, 0)) + __popc(peers & ((1u << lane_index()) - 1));
+        if (open) scratch.dealt[item] = block, scratch.ticket[item] = before;
     }
-}
-
-// One warp. Each lane keeps an edge's two regions in registers. The first lane whose edge changes a region
-// tells the others, so the serial path costs shuffles and no loads.
-__device__ void merge_queue(const int* queue, int length, const Window& window, const Rule& rule,
-                            const Forest& forest, const Scratch& scratch) {
-    const int lane = threadIdx.x;
-    for (int base = 0; base < length; base += WARP) {
-        bool open = base + lane < length;
-        const int item = queue[open ? base + lane : base];
-        const double weight = window.weight(item);
-        Region a = forest.region_of(scratch.owner[item]), b = forest.region_of(scratch.partner[item]);
-        __syncwarp();
-        while (true) {
-            const u8 fate = rule.judge(a, b, weight);
-            const bool merges = fate == UNDECIDED, changes_a = rule.changeable(a, weight);
-            const bool holds = fate == DEFERRED && (changes_a || rule.changeable(b, weight));
-            const u32 acting = __ballot_sync(ALL_LANES, open && (merges || holds));
-            const int turn = acting ? __ffs(acting) - 1 : WARP;
-            if (open && lane <= turn) {
-                window.fate[item] = merges ? SETTLED : fate;
-                open = false;
-            }
-            if (!acting) break;
-
-            const bool keeps_a = merges ? abs(a.size) >= abs(b.size) : changes_a;
-            Region kept = keeps_a ? a : b;
-            int gone = merges ? (keeps_a ? b.root : a.root) : kept.root;
-            if (!merges) {
-                kept.size = -kept.size;
-            } else if (rule.live(kept, weight)) {  // a large region is shared between clusters, and stays as it is
-                kept.size = a.size + b.size;
-                if (!rule.min_size) kept.limit = weight + rule.threshold(kept.size);
-            }
-            gone = __shfl_sync(ALL_LANES, gone, turn);
-            kept.root = __shfl_sync(ALL_LANES, kept.root, turn);
-            kept.size = __shfl_sync(ALL_LANES, kept.size, turn);
-            kept.limit = __shfl_sync(ALL_LANES, kept.limit, turn);
-            if (lane == 0) {  // one writer keeps the stores in order; a large region gets the values that it had
-                forest.parent[gone] = kept.root;
-                forest.size[kept.root] = kept.size;
-                forest.limit[kept.root] = kept.limit;
-            }
-            if (a.root == gone || a.root == kept.root) a = kept;
-            if (b.root == gone || b.root == kept.root) b = kept;
-        }
-        __syncwarp();
-    }
+    counts_to_starts<MAX_BLOCKS>(starts);
+    for (u32 block = threadIdx.x; block <= gridDim.x; block += BLOCK)
+        scratch.starts[blockIdx.x * (gridDim.x + 1) + block] = begin + starts[block];
+    for (int item = begin + threadIdx.x; item < end; item += BLOCK)
+        if (window.fate[item] == UNDECIDED)
+            scratch.queue[begin + starts[scratch.dealt[item]] + scratch.ticket[item]] = item;
 }
 
 __device__ void merge_clusters(const Window& window, const Rule& rule, const Forest& forest, const Scratch& scratch) {
-    __shared__ int starts[MAX_BLOCKS + 1];
-    __shared__ int short_queue[SHARED_QUEUE];
-    deal(window, scratch);
+    __shared__ int starts[MAX_BLOCKS + 1], sources[MAX_BLOCKS];
+    deal(window, scratch, starts);
     grid_barrier(scratch.arrivals);
 
-    place_queues(scratch.load, starts);
-    for (i64 item = thread_index(); item < window.length; item += thread_count()) {
-        if (window.fate[item] != UNDECIDED) continue;
-        scratch.queues[starts[scratch.dealt[item]] + scratch.ticket[item]] = (int)item;
-        forget_clusters(scratch, item);
+    const int stretches = (window.length - 1) / window.stretch() + 1;
+    for (int stretch = threadIdx.x; stretch < MAX_BLOCKS; stretch += BLOCK) {
+        const int place = stretch * (gridDim.x + 1) + blockIdx.x;
+        sources[stretch] = stretch < stretches ? scratch.starts[place] : 0;
+        starts[stretch] = stretch < stretches ? scratch.starts[place + 1] - sources[stretch] : 0;
     }
-    grid_barrier(scratch.arrivals);
+    counts_to_starts<MAX_BLOCKS>(starts);
 
-    if (threadIdx.x == 0) scratch.load[blockIdx.x] = 0;
-    const int length = starts[blockIdx.x + 1] - starts[blockIdx.x];
-    int* queue = scratch.queues + starts[blockIdx.x];
-    if (length <= SHARED_QUEUE) {
-        for (int at = threadIdx.x; at < length; at += BLOCK) short_queue[at] = queue[at];
-        queue = short_queue;
-        __syncthreads();
+    for (int place = threadIdx.x; place - (int)threadIdx.x < starts[MAX_BLOCKS]; place += BLOCK) {
+        int item = -1, owner = 0, partner = 0, stretch = 0;
+        if (place < starts[MAX_BLOCKS]) {
+            for (int step = MAX_BLOCKS / 2; step; step /= 2) stretch += starts[stretch + step] <= place ? step : 0;
+            item = scratch.queue[sources[stretch] + place - starts[stretch]];
+            owner = scratch.owner[item], partner = scratch.partner[item];
+            scratch.forget_clusters(owner, partner);
+        }
+        const u8 fate = merge_batch(rule, forest, owner, partner, item < 0 ? 0 : window.weight(item));
+        if (item >= 0) window.fate[item] = fate;
     }
-    sort_queue(queue, length);
-    if (threadIdx.x < WARP) merge_queue(queue, length, window, rule, forest, scratch);
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_SM)
@@ -282,17 +178,17 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
             u8* fate) {
     const Rule rule = {scale, min_size, table, entries};
     const Forest forest = {parent, size, limit};
-    const Scratch scratch(memory, span);
+    const Scratch scratch(memory, span, nodes);
     for (i64 node = thread_index(); node < nodes; node += thread_count()) scratch.cluster[node] = (int)node;
 
     for (i64 start = 0; start < count;) {
         Window window = {ends, weights, order + start, fate + start, (int)min(span, count - start)};
         if (!min_size && start + window.length < count) window.trim_ties();
+        const double lowest = window.weight(0), highest = window.weight(window.length - 1);
         grid_barrier(scratch.arrivals);
-        filter(window, rule, forest, scratch);
+        filter(window, lowest, rule, forest, scratch);
         grid_barrier(scratch.arrivals);
-        const bool is_flat = !min_size && window.weight(0) == window.weight(window.length - 1);
-        if (is_flat) merge_ties(window, rule, forest, scratch);
+        if (!min_size && lowest == highest) merge_ties(window, lowest, rule, forest, scratch);
         else merge_clusters(window, rule, forest, scratch);
         start += window.length;
     }

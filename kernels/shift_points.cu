@@ -10,13 +10,21 @@
 // Sums are of integers, and every other operation is rounded as in the CPU twin, so the modes have the same bits.
 #include "prelude.cuh"
 
-#ifndef FIXED_axes  // the launcher compiles a version for each value of these two arguments
+#ifndef FIXED_axes  // the launcher compiles a version for each value of these arguments
 #define FIXED_axes 2
 #endif
 #ifndef FIXED_channels
 #define FIXED_channels 3
 #endif
+#ifndef FIXED_columns  // of a window
+#define FIXED_columns 15
+#endif
+#ifndef FIXED_addends  // how many features a float adds up exactly
+#define FIXED_addends 15
+#endif
 constexpr int AXES = FIXED_axes, CHANNELS = FIXED_channels, FLAT = 3 - AXES;
+constexpr int COLUMNS = FIXED_columns, ADDENDS = FIXED_addends;
+[[maybe_unused]] constexpr int UNROLLED = COLUMNS * CHANNELS <= 128 ? COLUMNS : 1;
 
 constexpr int PATCH = 32;
 constexpr int SHARED_FLOATS = 11264;  // 44 KiB
@@ -46,38 +54,44 @@ struct Mode {
 };
 
 // Takes one step, from the window that starts at `first`, and returns its squared length.
-__device__ __forceinline__ float step(Mode& mode, const i64* pixel, const int* first, const Store& store,
+__device__ __forceinline__ float step(Mode& mode, const i64* pixel, const int* first, Store store,
                                       const Layout& layout, const Measures& measures) {
     int inside = 0, offsets[3] = {}, colours[CHANNELS] = {}, low[2], high[2];
     for (int k = 0; k < 2; ++k) {
         low[k] = (int)max(0LL, -(pixel[k] + first[k]));
         high[k] = (int)min(layout.span[k], layout.shape[k] - (pixel[k] + first[k]));
     }
-    const int columns = (int)layout.span[2];
+    const auto across = [&](int x) {
+        const float dx = (float)(first[2] + x) - mode.offset[2];
+        return dx * dx * measures.stretch[2] * measures.exchange;
+    };
     for (int z = low[0]; z < high[0]; ++z) {
         const float dz = (float)(first[0] + z) - mode.offset[0];
         const float slice_reach = measures.reach - dz * dz * measures.stretch[0];
         for (int y = low[1]; y < high[1]; ++y) {
             const float dy = (float)(first[1] + y) - mode.offset[1];
             const float limit = (slice_reach - dy * dy * measures.stretch[1]) * measures.exchange;
+            if (limit < 0) continue;
             const float* row = store.values + (store.origin + (pixel[0] + first[0] + z) * store.slice +
                                                (pixel[1] + first[1] + y) * store.stride + pixel[2] + first[2]);
-            const int before = inside;
-            for (int x = 0; x < columns; ++x) {
-                const float dx = (float)(first[2] + x) - mode.offset[2];
-                float distance = dx * dx * measures.stretch[2] * measures.exchange, point[CHANNELS];
-                if (distance > limit) continue;
+            int tally = 0;  // the points inside, and above bit 16 the sum of their x
+            float sums[CHANNELS] = {};  // turning each point into an integer would take as long as all the rest
+#pragma unroll UNROLLED
+            for (int x = 0; x < COLUMNS; ++x) {
+                float distance = across(x), point[CHANNELS];
                 for (int c = 0; c < CHANNELS; ++c) {
                     point[c] = row[c * store.plane + x];
                     distance = fmaf(point[c] - mode.colour[c], point[c] - mode.colour[c], distance);
                 }
-                if (!(distance <= limit)) continue;
-                ++inside;
-                offsets[2] += x;
-                for (int c = 0; c < CHANNELS; ++c) colours[c] += (int)point[c];
+                if (distance <= limit) {
+                    tally += x << 16 | 1;
+                    for (int c = 0; c < CHANNELS; ++c) sums[c] += point[c];
+                }
+                if ((x + 1) % ADDENDS == 0 || x + 1 == COLUMNS)
+                    for (int c = 0; c < CHANNELS; ++c) colours[c] += (int)sums[c], sums[c] = 0;
             }
-            offsets[0] += z * (inside - before);
-            offsets[1] += y * (inside - before);
+            const int found = tally & 0xffff;
+            inside += found, offsets[0] += z * found, offsets[1] += y * found, offsets[2] += tally >> 16;
         }
     }
     if (!inside) return 0;
@@ -96,9 +110,9 @@ __device__ __forceinline__ float step(Mode& mode, const i64* pixel, const int* f
     return moved;
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK)
-shift_points(i64 count, const float* features, i64 axes, i64 channels, const i64* packed_layout,
-             const float* packed_measures, float* modes) {
+extern "C" __global__ void __launch_bounds__(BLOCK, 2)
+shift_points(i64 count, const float* features, i64 axes, i64 channels, i64 columns, i64 addends,
+             const i64* packed_layout, const float* packed_measures, float* modes) {
     __shared__ float nearby[SHARED_FLOATS];
     __shared__ int taken;
     const Layout layout = *(const Layout*)packed_layout;
@@ -151,7 +165,7 @@ shift_points(i64 count, const float* features, i64 axes, i64 channels, const i64
             for (int k = 0; k < 3; ++k) first[k] = (int)ceilf(mode.offset[k] - measures.radius[k]);
             const i64 y = pixel[1] + first[1] - top, x = pixel[2] + first[2] - left;
             const bool near = y >= 0 && y + layout.span[1] <= side && x >= 0 && x + layout.span[2] <= side;
-            const float moved = step(mode, pixel, first, near ? shared : global, layout, measures);
+            const float moved = step(mode, pixel, first, near ? Store(shared) : Store(global), layout, measures);
             steps_left = moved > 0 && moved >= measures.tolerance ? steps_left - 1 : 0;
             for (int k = FLAT; k < 3; ++k)
                 if (mode.offset[k] > measures.leash[k] || -mode.offset[k] > measures.leash[k]) steps_left = 0;

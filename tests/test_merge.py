@@ -46,7 +46,7 @@ def test_any_graph_with_any_nodes_waiting(backend, schedule, seed):
     assert_array_equal(merged_labels(backend, *job, waiting), expected_labels(*job))
 
 
-def test_one_cluster_too_long_for_shared_memory(backend, schedule):
+def test_one_cluster_of_many_batches(backend, schedule):
     rng = np.random.default_rng(0)
     job = (rng.integers(0, 1500, (5000, 2), dtype=np.int32), rng.random(5000), 1500, 0.4, 3)
     schedule(window=5000)

@@ -1,5 +1,6 @@
 """The backend for CuPy and the CUDA kernels."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
@@ -11,7 +12,8 @@ from gpuseg.backend import notices
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.sources import OPTIONS, Parameter, constant, kernel_source
 
-WINDOWS = 128  # more windows shorten the merge's serial path, and each costs four grid barriers
+BLOCK, MOST_RESIDENT = constant("prelude.cuh", "BLOCK"), constant("grid_barrier.cuh", "MAX_BLOCKS")
+WINDOWS = 128  # more windows shorten the merge's serial path, and each costs three grid barriers
 SMALLEST_WINDOW = 4096
 LARGEST_TILE = 1 << 28
 SMALLEST_TILE = 1 << 16
@@ -23,12 +25,7 @@ class CudaBackend(Backend):
         import cupy
 
         self.name, self.xp, self.index = f"cuda:{index}", cupy, index
-        self._kernels: dict[tuple[str, tuple[str, ...]], Any] = {}
-        self._block = constant("prelude.cuh", "BLOCK")
-        multiprocessors = cupy.cuda.Device(index).attributes["MultiProcessorCount"]
-        self._resident_blocks = min(
-            multiprocessors * constant("grid_barrier.cuh", "BLOCKS_PER_SM"), constant("grid_barrier.cuh", "MAX_BLOCKS")
-        )
+        self._kernels: dict[tuple[Any, ...], tuple[Any, float]] = {}
 
     @property
     def sparse(self) -> Any:
@@ -45,21 +42,27 @@ class CudaBackend(Backend):
     def launch(self, kernel: str, count: int, *arguments: Any) -> None:
         source = kernel_source(kernel)
         values = tuple(
-            self._checked(kernel, parameter, value)
-            for parameter, value in zip(source.parameters, (count, *arguments), strict=True)
+            [self._checked(kernel, *given) for given in zip(source.parameters, (count, *arguments), strict=True)]
         )
         if not count:
             return
-        given = dict(zip((parameter.name for parameter in source.parameters), values, strict=True))
-        version = kernel, OPTIONS + tuple(f"-DFIXED_{name}={given[name]}" for name in source.fixed)
+        version: tuple[Any, ...] = kernel, *[int(values[place]) for place in source.fixed]
         if version not in self._kernels:
-            compiled = self.xp.RawKernel(source.text, *version, enable_cooperative_groups=source.cooperative)
-            compiled.compile(log_stream=notices.CompilerLog())
-            self._kernels[version] = compiled
-        blocks = -(-count // self._block)
-        if source.cooperative:
-            blocks = min(blocks, self._resident_blocks)
-        self._kernels[version]((blocks,), (self._block,), values)
+            self._kernels[version] = self._compiled(*version)
+        function, most_blocks = self._kernels[version]
+        function((min(-(-count // BLOCK), most_blocks),), (BLOCK,), values)
+
+    def _compiled(self, kernel: str, *fixed: int) -> tuple[Any, float]:
+        """Return a kernel for these values of its fixed arguments, and the most blocks that it may be given."""
+        cuda, source = self.xp.cuda, kernel_source(kernel)
+        names = (source.parameters[place].name for place in source.fixed)
+        options = OPTIONS + tuple(f"-DFIXED_{name}={value}" for name, value in zip(names, fixed, strict=True))
+        function = self.xp.RawKernel(source.text, kernel, options, enable_cooperative_groups=source.cooperative)
+        function.compile(log_stream=notices.CompilerLog())
+        if not source.cooperative:
+            return function, math.inf
+        each = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(function.kernel.ptr, BLOCK, 0)
+        return function, min(each * cuda.Device(self.index).attributes["MultiProcessorCount"], MOST_RESIDENT)
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         """CuPy passes any array as a bare pointer, and any Python number as 64 bits."""

@@ -37,8 +37,8 @@ class Source(NamedTuple):
     text: str
     parameters: tuple[Parameter, ...]
     cooperative: bool
-    #: The arguments that are compile-time constants, ``FIXED_<name>``, with a version of the kernel for each value.
-    fixed: tuple[str, ...]
+    #: The places of the arguments that are compile-time constants, ``FIXED_<name>``. Each value has its own version.
+    fixed: tuple[int, ...]
 
 
 def constant(header: str, name: str) -> int:
@@ -64,7 +64,8 @@ def kernel_source(kernel: str) -> Source:
         Parameter(name, np.dtype(_DTYPES[kind]), bool(star))
         for kind, star, name in re.findall(r"(\w+)(\*?) (\w+)(?:,|$)", declared)
     )
-    return Source(text, parameters, "grid_barrier.cuh" in included, tuple(re.findall(r"#ifndef FIXED_(\w+)", text)))
+    fixed = tuple(place for place, parameter in enumerate(parameters) if f"#ifndef FIXED_{parameter.name}" in text)
+    return Source(text, parameters, "grid_barrier.cuh" in included, fixed)
 
 
 @cache

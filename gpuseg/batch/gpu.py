@@ -18,9 +18,10 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch.job import Job, Work
+from gpuseg.batch.stack import felzenszwalb_stack
 from gpuseg.inputs import Picture
-from gpuseg.methods.felzenszwalb import felzenszwalb_stack, working_bytes
 from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
+from gpuseg.stages.merging.grid_merge import working_bytes
 
 ROUND_PIXELS = 1 << 24  # enough to make the launches' own cost small; more would only hold more host memory
 ROUND_IMAGES = 512

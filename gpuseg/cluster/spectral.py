@@ -15,6 +15,7 @@ from gpuseg.checks import number, one_of, whole_number
 from gpuseg.cluster import affinities
 from gpuseg.cluster.door import Points, open_points
 from gpuseg.inputs.matrices import AFFINITY, check_entries, open_affinity
+from gpuseg.inputs.sparse import moved_to
 from gpuseg.stages import spectral
 from gpuseg.stages.points.grid import cell_order
 from gpuseg.stages.points.modes import nearest_centres
@@ -144,9 +145,8 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         matrix = affinities.neighbour_affinity(backend, place.take(indices.take(order, axis=0)))
         labels = spectral.cut(backend, matrix, clusters, options).take(place)
         labels, _ = blocks.in_order_of_appearance(backend, labels, clusters)
-        indices = xp.concatenate([itself[:, None], indices], axis=1)
-        with points.home.active():
-            return labels, affinities.neighbour_affinity(points.home, points.home.adopt(indices))
+        matrix = affinities.neighbour_affinity(backend, xp.concatenate([itself[:, None], indices], axis=1))
+        return labels, moved_to(points.home, matrix)
 
     def _from_rbf(self, points: Points, clusters: int, options: CutOptions) -> tuple[Array, Any]:
         backend, count = points.backend, len(points.rows)

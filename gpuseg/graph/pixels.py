@@ -8,6 +8,7 @@ import numpy as np
 from gpuseg.backend import select_backend
 from gpuseg.inputs import DataRange, open_picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.sparse import moved_to
 from gpuseg.methods.nodes import pixel_bytes
 from gpuseg.stages.regions.pixel_graph import pixel_graph, pixel_options
 
@@ -68,9 +69,4 @@ def pixel_affinity(
     with picture.backend.active():
         matrix, sample = pixel_graph(picture, options), picture.backend.xp.zeros(1, np.int32)
     gpu = take_array("image", picture.give_back(sample)).gpu
-    home = select_backend("cpu" if gpu is None else "cuda", gpu)
-    if home.name == picture.backend.name:
-        return matrix
-    with home.active():
-        parts = tuple(home.adopt(part) for part in (matrix.data, matrix.indices, matrix.indptr))
-        return home.sparse.csr_array(parts, shape=matrix.shape)
+    return moved_to(select_backend("cpu" if gpu is None else "cuda", gpu), matrix)

@@ -29,3 +29,10 @@ def sparse_entries(name: str, value: Any) -> tuple[Any, list[Given]]:
 def rows_of_entries(backend: Backend, matrix: Any) -> Array:
     """Return the row of each stored entry of a CSR matrix."""
     return backend.xp.repeat(backend.xp.arange(matrix.shape[0], dtype=np.int32), backend.xp.diff(matrix.indptr))
+
+
+def moved_to(backend: Backend, matrix: Any) -> Any:
+    """Return a CSR matrix on a backend's device. Its arrays are copied only if they are elsewhere."""
+    with backend.active():
+        parts = tuple(backend.adopt(part) for part in (matrix.data, matrix.indices, matrix.indptr))
+        return backend.sparse.csr_array(parts, shape=matrix.shape)

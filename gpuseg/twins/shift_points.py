@@ -31,6 +31,8 @@ def shift_points(
     features: np.ndarray,
     axes: int,
     channels: int,
+    columns: int,
+    addends: int,
     packed_layout: np.ndarray,
     packed_measures: np.ndarray,
     modes: np.ndarray,

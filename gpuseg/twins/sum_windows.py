@@ -1,4 +1,4 @@
-"""The twin of ``kernels/sum_windows.cu``."""
+"""The twin of ``kernels/sum_windows.cu``. It walks all parts of the boxes at once."""
 
 import numpy as np
 
@@ -20,13 +20,12 @@ def sum_windows(
     boxes: np.ndarray,
     totals: np.ndarray,
     leaves: int,
+    parts: int,
     sums: np.ndarray,
 ) -> None:
     squared = np.empty(RUN)
-    for window in range(count // WARP):
+    for window in range(count // (WARP * parts)):
         row, box = window * (width + 1), 1
-        for axis in range(width + 1):
-            sums[at(row + axis)] = 0
         while box:
             least, most = 0.0, 0.0
             for axis in range(width):

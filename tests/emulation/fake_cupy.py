@@ -451,8 +451,8 @@ class ufunc:
 
 _SCATTER_DTYPES = {
     "add": ("int32", "int64", "uint32", "uint64", "float16", "float32", "float64"),
-    "maximum": ("int32", "int64", "uint32", "uint64", "float32", "float64"),
-    "minimum": ("int32", "int64", "uint32", "uint64", "float32", "float64"),
+    "maximum": ("int32", "uint32", "uint64", "float32", "float64"),
+    "minimum": ("int32", "uint32", "uint64", "float32", "float64"),
 }
 _UFUNCS = """
     abs absolute add arccos arcsin arctan arctan2 bitwise_and bitwise_not bitwise_or bitwise_xor cbrt ceil conj

@@ -1,7 +1,8 @@
 """A strict stand-in for the parts of cupyx that gpuseg uses, with SciPy underneath.
 
 As in cupyx, products and sums first put their operands' entries in order, in place, and keep the zeros that they
-make. Products with dense arrays are left out, because cuSPARSE does not repeat them exactly.
+make. Products with dense arrays are left out, because cuSPARSE does not repeat them exactly, and so is
+``eliminate_zeros``, which drops negative values in CuPy 14.2.
 """
 
 from types import ModuleType
@@ -90,11 +91,6 @@ class csr_array(_Sparse):
     def sum_duplicates(self):
         traffic.record()
         self._here().sum_duplicates()
-
-    def eliminate_zeros(self):
-        traffic.record()
-        self._host = self._here().copy()  # cupyx makes new arrays, and leaves the old ones as they were
-        self._host.eliminate_zeros()
 
     def __getitem__(self, key):
         parts = key if isinstance(key, tuple) else (key,)

@@ -48,16 +48,18 @@ def find_cues(backend: Backend, planes: Array) -> Cues:
     xp, (colours, share) = backend.xp, colour_planes(backend, planes)
     shares = (share,) * len(colours) + (1.0,)
     planes = xp.concatenate([colours, _texture(backend, colours[:1] if len(colours) == 3 else colours)])
-    measured = backend.map(lambda index: _measure(backend, planes[index : index + 1]), range(len(planes)))
+    # A plane is a band of work to a CPU core, and a GPU takes them all at once.
+    bands = backend.map(lambda band: _measure(backend, planes[band]), backend.bands(len(planes), 8 * planes[0].size))
+    slopes, *ratios = ([plane[None] for band in part for plane in band] for part in zip(*bands, strict=True))
 
     def norm(parts: list[Array]) -> Array:
         return xp.sqrt(sum(part * share for part, share in zip(parts, shares, strict=False)))
 
     contrast = None
     for level, weight in reversed(list(enumerate(SCALE_WEIGHTS))):
-        here = norm([ratios[level] for _, ratios in measured]) * weight
+        here = norm(ratios[level]) * weight
         contrast = here if contrast is None else here + enlarge(backend, contrast, here.shape[1:])
-    slope, cells = norm([slope for slope, _ in measured[:-1]]), planes.shape[1:]
+    slope, cells = norm(slopes[:-1]), planes.shape[1:]
     around = enlarge(backend, soften(backend, shrink(backend, slope, halved(halved(cells))), AROUND_SIGMA), cells)
     return Cues(planes, shares, contrast, slope / (around + NOISE_SLOPE))
 
@@ -75,16 +77,16 @@ def _texture(backend: Backend, planes: Array) -> Array:
     return (xp.sqrt(xp.sqrt(xp.sqrt(soften(backend, slope, FINEST_SIGMA) + 2.55))) - 2.55**0.125) * 160
 
 
-def _measure(backend: Backend, plane: Array) -> tuple[Array, list[Array]]:
-    """Return one plane's squared slope, and at each scale the variance that its slope explains over the rest."""
-    xp, ratios = backend.xp, []
-    moments = soften(backend, xp.concatenate([plane, plane * plane]), FINEST_SIGMA)
+def _measure(backend: Backend, planes: Array) -> list[Array]:
+    """Return the planes' squared slopes, and then at each scale the variance that a slope explains over the rest."""
+    xp, count, found = backend.xp, len(planes), []
+    moments = soften(backend, xp.concatenate([planes, planes * planes]), FINEST_SIGMA)
     for level in range(len(SCALE_WEIGHTS)):
         if level:
             moments = soften(backend, shrink(backend, moments, halved(moments.shape[1:])), HALVED_SIGMA)
-        mean, slope = moments[:1], squared_slope(backend, moments[:1])
+        mean, slope = moments[:count], squared_slope(backend, moments[:count])
         if not level:
-            finest = slope
+            found.append(slope)
         explained = slope * FINEST_SIGMA**2
-        ratios.append(explained / (xp.maximum(moments[1:] - mean * mean - explained, 0) + NOISE_VARIANCE))
-    return finest, ratios
+        found.append(explained / (xp.maximum(moments[count:] - mean * mean - explained, 0) + NOISE_VARIANCE))
+    return found

@@ -54,7 +54,7 @@ def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
     backend.launch("label_nodes", nodes, forest.parent, place.astype(np.int32, copy=False), of_node, first)
     if place.dtype == np.int64:  # the kernel's places have 32 bits
         first = xp.full(len(first), np.iinfo(np.int64).max, np.int64)
-        xp.minimum.at(first, of_node, place)
+        xp.minimum.at(first.view(np.uint64), of_node, place.view(np.uint64))  # CuPy 14.2 lacks the signed kind
     return Regions(of_node, roots, first)
 
 

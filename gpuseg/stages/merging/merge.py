@@ -11,7 +11,7 @@ from gpuseg.stages.merging.forest import Forest
 # What became of an edge, as in kernels/merge_edges.cu.
 SETTLED, REFUSED, DEFERRED = 0, 1, 2
 
-_SCRATCH_HEAD = 1 + constant("grid_barrier.cuh", "MAX_BLOCKS")
+_BLOCK, _MOST_BLOCKS = constant("prelude.cuh", "BLOCK"), constant("grid_barrier.cuh", "MAX_BLOCKS")
 
 
 class Edges(NamedTuple):
@@ -59,7 +59,8 @@ def merge(backend: Backend, edges: Edges, order: Array, rule: Rule, forest: Fore
       Run such edges again once all edges of the waiting regions are at hand.
     """
     xp, nodes, span = backend.xp, len(forest.parent), backend.window_span(len(order))
-    scratch = xp.zeros(_SCRATCH_HEAD + 5 * span + nodes, np.int32)
+    stretches = min(-(-span // _BLOCK), _MOST_BLOCKS)
+    scratch = xp.zeros(1 + 5 * span + nodes + stretches * (_MOST_BLOCKS + 1), np.int32)
     fate = xp.empty(len(order), np.uint8)
     table = xp.empty(0, np.float64) if rule.table is None else rule.table
     terms = rule.scale, rule.min_size, table, len(table)

@@ -13,6 +13,7 @@ from gpuseg.backend.sources import constant
 from gpuseg.stages.points.grid import PointGrid
 
 RUN, WARP = constant("sum_windows.cu", "RUN"), constant("prelude.cuh", "WARP")
+WALKS = 1 << 17  # with fewer centres, a GPU shares out the boxes too
 
 
 class Windows:
@@ -46,12 +47,13 @@ class Windows:
     def means(self, centres: Array) -> tuple[Array, Array]:
         """Return each window's mean and its ``int64`` count of points. An empty window stays where it is."""
         backend, xp, grid, (count, width) = self.backend, self.backend.xp, self.grid, centres.shape
-        sums = xp.empty((count, width + 1), np.uint64)
-        shared = width, self.squared_radius, self.runs, self.whole, grid.boxes, self.totals, grid.leaves
-        backend.map(
-            lambda band: backend.launch("sum_windows", WARP * len(sums[band]), centres[band], *shared, sums[band]),
-            backend.bands(count, min(len(grid.points) * width // 16 + 16, 4096)),
-        )
+        sums, parts = xp.zeros((count, width + 1), np.uint64), min(max(WALKS >> count.bit_length(), 1), grid.leaves)
+        shared = width, self.squared_radius, self.runs, self.whole, grid.boxes, self.totals, grid.leaves, parts
+
+        def add_up(band: slice) -> None:
+            backend.launch("sum_windows", WARP * parts * len(sums[band]), centres[band], *shared, sums[band])
+
+        backend.map(add_up, backend.bands(count, min(len(grid.points) * width // 16 + 16, 4096)))
         origins = xp.rint(centres / self.unit)
         offsets = (sums[:, :width] - sums[:, width:] * self._wrapped(origins).view(np.uint64)).view(np.int64)
         counts = sums.view(np.int64)[:, width:]

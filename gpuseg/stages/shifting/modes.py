@@ -33,6 +33,11 @@ class Window(NamedTuple):
         """The most samples that it holds along each axis."""
         return [int(2 * radius) + 1 for radius in self.radii]
 
+    @property
+    def addends(self) -> int:
+        """The most samples that are added up as ``float32``: those that fall to one lane of a vector."""
+        return self.spans[0] * self.spans[1] * -(-self.spans[2] // VECTOR)
+
 
 class Modes(NamedTuple):
     #: ``(*shape, axes + channels) float32``: how far each pixel moved, in samples, and the colour that it reached.
@@ -87,7 +92,8 @@ def seek_modes(
         layout = backend.adopt(
             np.array([*corner, *extent, *_three(shape, 1), *window.spans, *storage, max_iter], np.int64)
         )
-        backend.launch("shift_points", pixels, features.values, axes, channels, layout, on_device, points)
+        sizes = axes, channels, window.spans[2], min(window.addends, window.spans[2])
+        backend.launch("shift_points", pixels, features.values, *sizes, layout, on_device, points)
 
     backend.map(shift, boxes)
     weights = [each / window.spatial_radius**2 for each in stretch[-axes:]] + [1 / range_squared] * channels
@@ -138,8 +144,7 @@ def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float)
     boxes = _colour_boxes(picture)
     largest = max(ORDINARY_VALUE, largest, *backend.map(fill, boxes))
     # Each lane's sum is a whole number below 2 ** 24, which float32 holds exactly.
-    points_in_a_lane = window.spans[0] * window.spans[1] * -(-window.spans[2] // VECTOR)
-    unit = 2.0 ** math.floor(math.log2(2**24 / (largest * points_in_a_lane)))
+    unit = 2.0 ** math.floor(math.log2(2**24 / (largest * window.addends)))
     if window.range_radius * unit < 4:
         raise ValueError(
             f"range_radius={window.range_radius:g} is too small beside this image's values, which reach {largest:g} "

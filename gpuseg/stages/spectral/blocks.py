@@ -69,6 +69,15 @@ def with_values(backend: Backend, matrix: Any, values: Array) -> Any:
     return backend.sparse.csr_array((values, *pattern), shape=matrix.shape)
 
 
+def without_zeros(backend: Backend, matrix: Any, values: Array) -> Any:
+    """Like :func:`with_values`, with no entry for a 0. CuPy 14.2's ``eliminate_zeros`` drops negative values too."""
+    xp, is_kept = backend.xp, values != 0
+    kept, before = xp.flatnonzero(is_kept), xp.zeros(len(values) + 1, np.int32)  # host sync: one count
+    before[1:] = xp.cumsum(is_kept, dtype=np.int32)
+    arrays = values.take(kept), matrix.indices.take(kept).astype(np.int32, copy=False), before.take(matrix.indptr)
+    return backend.sparse.csr_array(arrays, shape=matrix.shape)
+
+
 def group_sums(backend: Backend, group: Array, count: int, *values: Array) -> Array:
     """Return ``(len(values), count)`` sums over each group of nodes."""
     members = one_entry_a_row(backend, group, count).T.tocsr()

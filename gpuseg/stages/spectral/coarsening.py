@@ -92,6 +92,4 @@ def _averaging(backend: Backend, links: Links, free: Array) -> Any:
     xp = backend.xp
     least, entries = xp.where(free, LEAST_AVERAGED * links.magnitude, np.inf), xp.empty(links.laplacian.nnz)
     blocks.launch_rows(backend, "averaging_entries", links.laplacian, least, AVERAGED_SHARE, entries)
-    averaging = blocks.with_values(backend, links.laplacian, entries)
-    averaging.eliminate_zeros()
-    return averaging
+    return blocks.without_zeros(backend, links.laplacian, entries)

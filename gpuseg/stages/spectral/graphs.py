@@ -146,7 +146,6 @@ def sparse_graph(backend: Backend, affinity: Any) -> SparseGraph:
     unit = (float(affinity.data.max()) if affinity.nnz else 0.0) or 1.0  # host sync: one number
     values = affinity.data.astype(np.float64, copy=False) / -unit
     values *= values < -FAINTEST
-    negated = blocks.with_values(backend, affinity, values)
-    negated.eliminate_zeros()
+    negated = blocks.without_zeros(backend, affinity, values)
     links = survey(backend, with_diagonal(backend, negated))
     return SparseGraph(backend, links, xp.abs(negated.diagonal()), xp.ones(affinity.shape[0]), unit)
