@@ -11,6 +11,13 @@ from tests.emulation import build
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the tests that use a GPU; fail if there is none")
+    parser.addoption("--seeds", default="0:3", metavar="FIRST:STOP", help="the seeds of each fuzz test")
+    parser.addoption("--calls", default=300, type=int, help="how many calls the leak test makes")
+
+
+def pytest_generate_tests(metafunc):
+    if "fuzz_seed" in metafunc.fixturenames:
+        metafunc.parametrize("fuzz_seed", range(*map(int, metafunc.config.getoption("--seeds").split(":"))))
 
 
 def pytest_report_header():
