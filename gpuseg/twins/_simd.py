@@ -2,7 +2,7 @@
 
 Numba's own vectoriser cannot keep sums in registers across the short rows of a window, and across a narrow block of
 vectors its set-up costs more than the loop. Functions that end in ``_each`` work on a tuple of ``float32`` vectors, one
-for each channel. Nothing here checks bounds.
+for each channel. Bounds are checked only under ``NUMBA_BOUNDSCHECK``.
 """
 
 import operator
@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-intrinsic: Any = extending.intrinsic  # it drops the first argument, which its annotations do not say
+from gpuseg.twins._jit import checks_bounds, intrinsic
 
 LANES, DOUBLE_LANES = 16, 4
 
@@ -46,8 +45,13 @@ def _splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     return _shuffle(builder, first, first, [0] * lanes)
 
 
-def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any, lanes: int) -> Any:
+    """Return a pointer to the ``lanes`` elements from ``index`` on."""
+    view = context.make_array(array_type)(context, builder, array)
+    if checks_bounds():
+        for end in index, builder.add(index, index.type(lanes - 1)):
+            cgutils.do_boundscheck(context, builder, end, view.nitems)
+    return builder.gep(view.data, [index])
 
 
 def _load(builder: Any, pointer: Any, vector: Any = _FLOATS) -> Any:
@@ -71,7 +75,9 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     kind = _VECTOR_OF[array.dtype]
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        return _load(builder, _element(context, builder, array, *given), context.get_value_type(kind))
+        return _load(
+            builder, _element(context, builder, array, given[0], given[1], kind.lanes), context.get_value_type(kind)
+        )
 
     return kind(array, types.int64), generate
 
@@ -79,7 +85,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        pointer = _element(context, builder, array, *given[:2])
+        pointer = _element(context, builder, array, given[0], given[1], given[2].type.count)
         builder.store(given[2], builder.bitcast(pointer, given[2].type.as_pointer()), align=4)
 
     return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
@@ -98,7 +104,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> Any:
 plus, minus, times = _define(operator.add, "fadd"), _define(operator.sub, "fsub"), _define(operator.mul, "fmul")
 
 
-def _reader(read: Callable[..., Any]) -> Any:
+def _reader(read: Callable[..., Any], lanes: int) -> Any:
     @intrinsic
     def read_each(typing: Any, array: Any, index: Any, step: Any, like: Any) -> Any:
         result = types.UniTuple(_vector, len(like))
@@ -106,7 +112,7 @@ def _reader(read: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             values, index, step, _ = given
             indices = [builder.add(index, builder.mul(step, step.type(i))) for i in range(len(like))]
-            vectors = [read(builder, _element(context, builder, array, values, index)) for index in indices]
+            vectors = [read(builder, _element(context, builder, array, values, index, lanes)) for index in indices]
             return context.make_tuple(builder, result, vectors)
 
         return result(array, types.int64, types.int64, like), generate
@@ -115,9 +121,9 @@ def _reader(read: Callable[..., Any]) -> Any:
 
 
 #: ``(array, index, step, like)``: a vector from each of ``index``, ``index + step``..., as many as ``like`` has items.
-load_each = _reader(_load)
+load_each = _reader(_load, LANES)
 #: The same, with one element in every lane.
-splat_each = _reader(lambda builder, pointer: _splat(builder, builder.load(pointer)))
+splat_each = _reader(lambda builder, pointer: _splat(builder, builder.load(pointer)), 1)
 
 
 @intrinsic
@@ -160,7 +166,8 @@ def store_total_each(typing: Any, totals: Any, index: Any, vectors: Any) -> Any:
                 for a, b in zip(level[::2], [*level[1::2], level[-1]], strict=False)
             ]
         for part, vector in enumerate(level):
-            pointer = _element(context, builder, totals, given[0], builder.add(given[1], given[1].type(part * LANES)))
+            start = builder.add(given[1], given[1].type(part * LANES))
+            pointer = _element(context, builder, totals, given[0], start, LANES)
             builder.store(vector, builder.bitcast(pointer, _INTS.as_pointer()), align=4)
 
     return types.void(totals, types.int64, vectors), generate

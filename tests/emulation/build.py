@@ -2,6 +2,7 @@
 
 Beyond what a GPU checks, a launch fails on an access outside its array arguments, a scalar of the wrong type,
 an integer division by zero, and a barrier or warp operation that some thread never reaches, even by returning.
+Under AddressSanitizer, it also fails on leaving a local, constant or device array through a pointer.
 Line numbers in errors count from the start of the source text.
 """
 
@@ -36,7 +37,17 @@ _SCHEDULER_FLAGS = ("-O2", "-shared", "-fno-semantic-interposition", "-Wl,-Bsymb
 _KERNEL_FLAGS = (
     *("-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fsigned-char"),
     *("-fvisibility=hidden", "-fno-gnu-unique", "-fno-threadsafe-statics", "-Werror=return-type"),
-    *("-fsanitize=thread,bounds,integer-divide-by-zero", "--param=tsan-instrument-func-entry-exit=0"),
+    "-fsanitize=bounds,integer-divide-by-zero",
+)
+# Either sanitizer makes each access call the scheduler. They cannot be combined.
+_THREAD_FLAGS = ("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
+_ADDRESS_FLAGS = (
+    *("-fsanitize=address", "--param=asan-instrumentation-with-call-threshold=0"),
+    "--param=asan-use-after-return=0",  # locals stay on their thread's own stack
+)
+_ADDRESS_LINKING = (
+    *(f"-Wl,--wrap=__asan_{access}{size}" for access in ("load", "store") for size in (1, 2, 4, 8, 16, "N")),
+    "-lasan",
 )
 _CUDA_MACROS = ("-D__CUDACC__", "-D__CUDACC_RTC__", "-D__CUDA_ARCH__=750")
 _BOUNDS = r"(?:__launch_bounds__\s*\(((?:[^()]|\([^()]*\))*)\)\s*)?"
@@ -62,13 +73,19 @@ def available() -> bool:
     return sys.platform == "linux" and shutil.which("g++") is not None
 
 
+def sanitized() -> bool:
+    """Whether this process has AddressSanitizer's library, as under ``tests/sanitized``."""
+    return sys.platform == "linux" and hasattr(ctypes.CDLL(None), "__asan_init")
+
+
 def resident_blocks(threads):
     """How many blocks of this many threads fit on one multiprocessor."""
     return min(BLOCKS_PER_MULTIPROCESSOR, THREADS_PER_MULTIPROCESSOR // (32 * math.ceil(threads / 32)))
 
 
 def _gxx(*arguments, source=""):
-    result = subprocess.run(["g++", *map(str, arguments)], input=source, capture_output=True, encoding="utf-8")
+    command, environment = ["g++", *map(str, arguments)], os.environ | {"LD_PRELOAD": ""}
+    result = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", env=environment)
     if result.returncode:
         raise BuildError(result.stderr)
     return result.stdout
@@ -102,7 +119,7 @@ def _scheduler():
     flags = (*_COMMON_FLAGS, *_SCHEDULER_FLAGS)
     texts = [(_HERE / name).read_bytes() for name in ("scheduler.cpp", "shim.h")]
     inputs = (texts, flags, _gxx("--version"), _gxx("-dumpmachine"))
-    path = _cached_library(inputs, lambda draft: _gxx(*flags, _HERE / "scheduler.cpp", "-o", draft))
+    path = _cached_library(inputs, lambda draft: _gxx(*flags, _HERE / "scheduler.cpp", "-ldl", "-o", draft))
     launch = ctypes.CDLL(str(path)).emu_launch
     pointer, integer = ctypes.c_void_p, ctypes.c_int
     launch.argtypes = (pointer, pointer, integer, pointer, pointer, integer, ctypes.c_uint64)
@@ -114,15 +131,16 @@ def _scheduler():
 def _module(source, options):
     scheduler, _ = _scheduler()
     language = [option for option in options if option.startswith(("-D", "-U", "-std=", "--std="))]
-    flags = (*_COMMON_FLAGS, *_KERNEL_FLAGS, *_CUDA_MACROS, *language, "-x", "c++")
+    hooks, linking = (_ADDRESS_FLAGS, _ADDRESS_LINKING) if sanitized() else (_THREAD_FLAGS, ())
+    flags = (*_COMMON_FLAGS, *_KERNEL_FLAGS, *hooks, *_CUDA_MACROS, *language, "-x", "c++")
 
     def build(draft):
         kernels = _KERNEL.findall(_gxx(*flags, "-E", "-P", "-", source=source))
         exports = "".join(f"EMU_EXPORT({name}, {before or after or MAX_THREADS})\n" for before, after, name in kernels)
         text = f'#line 1 "source.cu"\n{source}\n{exports}'
         _gxx(*flags, "-include", _HERE / "shim.h", "-c", "-", "-o", draft.with_suffix(".o"), source=text)
-        # Linking is a step of its own, without -fsanitize, to leave out the sanitizers' libraries.
-        _gxx("-shared", "-Wl,--no-undefined", draft.with_suffix(".o"), scheduler, "-o", draft)
+        # Linking is a step of its own, without -fsanitize, to leave out the libraries whose hooks it replaces.
+        _gxx("-shared", "-Wl,--no-undefined", draft.with_suffix(".o"), scheduler, *linking, "-o", draft)
 
     return ctypes.CDLL(str(_cached_library((source, flags, str(scheduler), _KERNEL.pattern), build)))
 

@@ -4,6 +4,8 @@
 #define EMU_SCHEDULER
 #include "shim.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <link.h>
 #include <setjmp.h>
 #include <sys/mman.h>
@@ -19,6 +21,10 @@
 
 using emu::ull;
 extern "C" { uint3 threadIdx, blockIdx, blockDim, gridDim; }
+
+// These are null unless AddressSanitizer's library is loaded.
+extern "C" [[gnu::weak]] void* __asan_region_is_poisoned(ull address, ull size);
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(ull address, ull size);
 
 namespace {
 constexpr ull STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10;
@@ -73,6 +79,14 @@ ull block_count, blocks_started, next_block, block_step;
 ull random_state, countdown, max_run, idle, switches;
 time_t deadline;
 
+// The C library's own. AddressSanitizer's takes the frames that it leaves for dead, and drops their red zones.
+const auto plain_longjmp = (void (*)(jmp_buf, int))dlsym(dlopen(LIBC_SO, RTLD_LAZY), "_longjmp");
+
+[[noreturn]] void jump(jmp_buf to) {
+    plain_longjmp(to, 1);
+    __builtin_unreachable();
+}
+
 ull random_below(ull bound) {
     random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
     return (random_state >> 32) * bound >> 32;
@@ -89,7 +103,7 @@ uint3 unravel(ull rank, uint3 shape) {
     va_start(values, format);
     vsnprintf(error + used, sizeof error - used, format, values);
     va_end(values);
-    _longjmp(host, 1);
+    jump(host);
 }
 
 void wake(Thread* thread) {
@@ -130,7 +144,7 @@ void start_block(Block& block) {
                      block.barrier_line, block.arrived, block_size, block_size - block.alive);
         }
     }
-    _longjmp(host, 1);
+    jump(host);
 }
 
 // Changing blocks copies shared memory, so the more there is of it, the longer a block keeps its turn.
@@ -154,7 +168,7 @@ void start_block(Block& block) {
     block->ready.pop_back();
     threadIdx = current->index;
     countdown = 1 + random_below(max_run);
-    _longjmp(*current->resume, 1);
+    jump(*current->resume);
 }
 
 void pause_as(State state, bool leave_block = false) {
@@ -168,7 +182,7 @@ void pause_as(State state, bool leave_block = false) {
 
 // Each jump to `start` runs one CUDA thread. Only the first entry goes through ucontext, which makes system calls.
 void thread_main() {
-    if (!_setjmp(current->start)) _longjmp(host, 1);
+    if (!_setjmp(current->start)) jump(host);
     kernel->call(args);
     current->state = DONE;
     idle = 0;
@@ -216,10 +230,16 @@ int find_module(dl_phdr_info* info, size_t, void*) {
 }
 
 inline void visit(ull address, ull size, ull alignment, bool write) {
+    if (__asan_region_is_poisoned && __asan_region_is_poisoned(address, size))
+        fail("out-of-bounds %s of %llu bytes, in a red zone of AddressSanitizer", write ? "write" : "read", size);
     if (current->stack.holds(address, size)) return;
     bool inside = shared.holds(address, size);
     for (int i = 0; !inside && i < arg_count; ++i) inside = arrays[i].holds(address, size);
-    if (!inside && !image.holds(address, size)) fail_out_of_bounds(address, size, write);
+    if (!inside && !image.holds(address, size)) {
+        for (const uint3* built_in : {&threadIdx, &blockIdx, &blockDim, &gridDim})  // AddressSanitizer hooks these too
+            if (Range{ull(built_in), sizeof(uint3)}.holds(address, size)) return;
+        fail_out_of_bounds(address, size, write);
+    }
     if (address & (alignment - 1)) fail("misaligned access of %llu bytes at 0x%llx", size, address);
     ++idle;
     if (--countdown == 0) pause_as(READY);
@@ -318,18 +338,25 @@ extern "C" const char* emu_launch(const emu::Kernel* entry, const uint3* shape, 
         start_block(block);
     }
     if (!_setjmp(host)) run_next(true);
+    if (error[0] && __asan_unpoison_memory_region)  // these threads' frames never return
+        for (Thread* thread : pool) __asan_unpoison_memory_region(thread->stack.start, thread->stack.size);
     return error[0] ? error : nullptr;
 }
 
-// The calls that -fsanitize=thread,bounds,integer-divide-by-zero inserts.
-#define HOOKS(size)                                                                       \
-    void __tsan_read##size(void* p) { visit(ull(p), size, size < 8 ? size : 8, false); } \
-    void __tsan_write##size(void* p) { idle = 0, visit(ull(p), size, size < 8 ? size : 8, true); }
+// The calls that -fsanitize=thread,bounds,integer-divide-by-zero inserts, and the linker's names for those of
+// -fsanitize=address.
+#define HOOKS(size)                                                                                \
+    void __tsan_read##size(void* p) { visit(ull(p), size, size < 8 ? size : 8, false); }           \
+    void __tsan_write##size(void* p) { idle = 0, visit(ull(p), size, size < 8 ? size : 8, true); } \
+    void __wrap___asan_load##size(void* p) { __tsan_read##size(p); }                               \
+    void __wrap___asan_store##size(void* p) { __tsan_write##size(p); }
 struct Location { const char* file; unsigned line, column; };
 extern "C" {
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(void* p, long size) { visit(ull(p), size, 1, false); }
 void __tsan_write_range(void* p, long size) { idle = 0, visit(ull(p), size, 1, true); }
+void __wrap___asan_loadN(void* p, long size) { __tsan_read_range(p, size); }
+void __wrap___asan_storeN(void* p, long size) { __tsan_write_range(p, size); }
 void __tsan_init() {}
 void __ubsan_handle_out_of_bounds(void* where, void* index) {
     fail("line %u: out-of-bounds index %d into a shared or local array", ((Location*)where)->line, int(ull(index)));

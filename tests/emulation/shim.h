@@ -43,7 +43,7 @@ using size_t = decltype(sizeof 0);
 // The scheduler keeps a copy of the segment for each block and swaps them.
 #define __shared__ thread_local
 
-#define EMU_UNHOOKED __attribute__((no_sanitize("thread"), noinline))
+#define EMU_UNHOOKED __attribute__((no_sanitize("thread", "address"), noinline))
 #define EMU_LINE int line = __builtin_LINE()
 
 namespace emu {
