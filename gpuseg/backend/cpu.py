@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.threads import map_on_threads, threads_at_hand
+from gpuseg.twins._checkpoint import checkpoint
 
 TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
 LARGEST_SHARE = 100_000  # up to this many pixels a thread, seams cost more than the cache saves
@@ -46,6 +47,7 @@ class CpuBackend(Backend):
         return array if isinstance(array, np.ndarray) else array.get()
 
     def launch(self, kernel: str, count: int, *arguments: Any) -> None:
+        checkpoint()
         if count:
             _twin(kernel)(count, *[_flat(value) if isinstance(value, np.ndarray) else value for value in arguments])
 

@@ -1,34 +1,87 @@
 """Nearest neighbours on the CPU. SciPy's k-d tree proposes them, and they are ranked as on every other device."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import cKDTree
 
 from gpuseg.backend.threads import map_on_threads
-from gpuseg.twins._jit import at, twin
+from gpuseg.twins._boxes import squared_gap
+from gpuseg.twins._jit import at, inline, twin
 from gpuseg.twins._nearest import distance_between, offer
 
 LEAF = 24
+LARGEST_TREE = 1 << 22  # points; Ctrl-C waits while SciPy builds one
 CANDIDATES = 1 << 16  # proposed at once by one thread, which keeps them in its cache
+EASY_AXES = 6  # each further axis can double the time of a query, and Ctrl-C waits for a whole run of them
 SHORTFALL = 1 - 1e-12  # the tree adds up its distances in another order
 
 
+class _Part(NamedTuple):
+    tree: cKDTree
+    #: The index of each of its points among all the points.
+    members: np.ndarray
+
+
 def fill_neighbours(points: np.ndarray, indices: np.ndarray, distances: np.ndarray) -> None:
-    """See :meth:`gpuseg.backend.Backend.search_tree`."""
+    """See :meth:`gpuseg.backend.Backend.search_tree`. The distances start as infinity."""
     (count, width), k = points.shape, indices.shape[1]
-    # Splitting at midpoints builds the tree in under half the time, and searches it as fast.
-    tree = cKDTree(points, LEAF, compact_nodes=False, balanced_tree=False)
+    flat = points.ravel(), width, k, indices.ravel(), distances.ravel()
+    at_once = max(CANDIDATES >> max(width - EASY_AXES, 0), 1)
 
-    def settle(rows: np.ndarray) -> np.ndarray:
-        reach, proposed = tree.query(points.take(rows, axis=0), wanted)
-        tied = _rank(rows, proposed, reach, points.ravel(), width, k, indices.ravel(), distances.ravel())
-        return rows[: tied if wanted < count else 0]
+    def search(part: _Part, rows: np.ndarray) -> None:
+        def settle(rows: np.ndarray) -> np.ndarray:
+            reach, proposed = (each.reshape(-1, wanted) for each in part.tree.query(points.take(rows, axis=0), wanted))
+            tied = _rank(rows, proposed, reach, part.members, *flat)
+            return rows[: tied if wanted < part.tree.n else 0]
 
-    # In the tree's own order, each query finds its leaves in the cache. Beside the point itself and its
-    # neighbours, one more candidate shows whether the last place is tied.
-    rows, wanted = tree.indices.copy(), min(k + 2, count)
-    while len(rows):
-        parts = np.array_split(rows, min(-(-len(rows) * wanted // CANDIDATES), len(rows)))
-        rows, wanted = np.concatenate(map_on_threads(settle, parts)), min(2 * wanted, count)
+        # Beside the point itself and its neighbours, one more candidate shows whether the last place is tied.
+        wanted = min(k + 2, part.tree.n)
+        while len(rows):
+            runs = np.array_split(rows, min(-(-len(rows) * wanted // at_once), len(rows)))
+            rows, wanted = np.concatenate(map_on_threads(settle, runs)), min(2 * wanted, part.tree.n)
+
+    parts = _parts(points, np.arange(count))
+    for own in parts:
+        rows = own.members.take(own.tree.indices)  # in the tree's own order, each query finds its leaves in the cache
+        search(own, rows.copy())
+        for other in parts:
+            if other is not own:
+                box = np.concatenate([other.tree.mins, other.tree.maxes])
+                search(other, rows[_may_reach(rows, box, points.ravel(), width, distances[:, -1])])
+
+
+def _parts(points: np.ndarray, members: np.ndarray) -> list[_Part]:
+    """Halve these points along their widest axis, until each part is small enough for a tree."""
+    if len(members) <= LARGEST_TREE:
+        own = points if len(members) == len(points) else points.take(members, axis=0)
+        # Splitting at midpoints builds the tree in under half the time, and searches it as fast.
+        return [_Part(cKDTree(own, LEAF, compact_nodes=False, balanced_tree=False), members)]
+    sample = points.take(members[:: len(members) // 1000 + 1], axis=0)
+    values, middle = points[members, np.ptp(sample, axis=0).argmax()], len(members) // 2
+    is_low = np.zeros(len(members), bool)
+    is_low[values.argpartition(middle)[:middle]] = True
+    low, high = map_on_threads(lambda side: _parts(points, members[side]), [is_low, ~is_low])
+    return low + high
+
+
+@twin
+def _may_reach(rows: np.ndarray, box: np.ndarray, points: np.ndarray, width: int, furthest: np.ndarray) -> np.ndarray:
+    """Return whether a box is no further from each point than its last neighbour so far."""
+    near = np.empty(len(rows), np.bool_)
+    for query, row in enumerate(rows):
+        near[query] = np.sqrt(squared_gap(box, width, 0, points, row * width)) <= furthest[row]
+    return near
+
+
+@inline
+def _is_listed(indices: np.ndarray, distances: np.ndarray, start: int, k: int, other: int) -> bool:
+    place = start
+    while place < start + k and distances[at(place)] < np.inf:
+        if indices[at(place)] == other:
+            return True
+        place += 1
+    return False
 
 
 @twin
@@ -36,20 +89,21 @@ def _rank(
     rows: np.ndarray,
     proposed: np.ndarray,
     reach: np.ndarray,
+    members: np.ndarray,
     points: np.ndarray,
     width: int,
     k: int,
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> int:
-    """Fill in these rows. Move those that a further candidate could change to the front, and count them."""
+    """Offer these rows their candidates. Move those that a further one could change to the front, and count them."""
     tied = 0
     for query in range(len(rows)):
         row = rows[query]
-        for place in range(row * k, row * k + k):
-            distances[at(place)] = np.inf
-        for other in proposed[query]:
-            if other != row and other * width < len(points):
+        is_new = distances[at(row * k)] == np.inf
+        for candidate in proposed[query]:
+            other = members[at(candidate)] if candidate < len(members) else row
+            if other != row and (is_new or not _is_listed(indices, distances, row * k, k, other)):
                 offer(indices, distances, row * k, k, other, distance_between(points, width, row, other))
         if distances[at(row * k + k - 1)] >= reach[query, -1] * SHORTFALL:
             rows[tied] = row

@@ -6,7 +6,12 @@ agree, and which are out of order by their other bits, are then sorted again by 
 
 import numpy as np
 
+from gpuseg.backend.threads import map_on_threads
+from gpuseg.twins._checkpoint import checkpoint
+from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
+
+LONGEST_SORT = 1 << 24  # words; Ctrl-C waits for one call of NumPy
 
 
 def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
@@ -15,7 +20,7 @@ def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     dropped = max(int(keys.max(initial=0)).bit_length() + index_bits - 64, 0)
     words = np.empty_like(keys)
     _pack(keys, at(dropped), at(index_bits), words)
-    words.sort()
+    _sort(words)
     places, rest = np.empty(len(keys), np.int64), np.empty_like(keys)
     unsorted = _unpack(keys, keys if ties is None else ties, at(dropped), at(index_bits), words, places, rest)
     order = words.view(np.int64)
@@ -25,6 +30,15 @@ def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
             rest = rest.take(_reorder(order, places, ties.take(order.take(places))))
         _reorder(order, places, rest)
     return order
+
+
+def _sort(words: np.ndarray) -> None:
+    checkpoint()
+    if len(words) <= LONGEST_SORT:
+        words.sort()
+    else:
+        words.partition(middle := len(words) // 2)
+        map_on_threads(_sort, [words[:middle], words[middle:]])
 
 
 def _reorder(order: np.ndarray, places: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -52,7 +66,7 @@ def _unpack(
 ) -> int:
     """Reduce the words to indices. List the places of runs still out of order, with new keys that will sort them."""
     index_mask, dropped_mask = (at(1) << index_bits) - at(1), (at(1) << dropped) - at(1)
-    listed, runs, start = 0, at(0), 0
+    listed, runs, start, work = 0, at(0), 0, 0
     while start < len(words) - 1:
         stop = start + 1
         while stop < len(words) and words[at(stop)] ^ words[at(start)] <= index_mask:
@@ -68,6 +82,7 @@ def _unpack(
             if not ordered:
                 listed += stop - start
                 runs += at(1)
+            work = pace(work + (stop - start) * CACHE_MISS)
         start = stop
     for place in range(len(words)):
         words[place] &= index_mask

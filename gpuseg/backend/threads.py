@@ -5,12 +5,49 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from gpuseg.backend.base import Item, Result
 from gpuseg.checks import whole_number
+from gpuseg.twins._checkpoint import Scope, checkpoint
+
+
+class _Errand(Scope):
+    """The tasks that one call hands to the pool."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Ctrl-C can lose the future of a task that has begun, so each task counts itself.
+        self._running, self._change = 0, threading.Condition()
+
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
+        return _pool(get_threads(), os.getpid()).submit(self._run, function, *arguments)
+
+    def _run(self, function: Callable[..., Result], *arguments: object) -> Result:
+        self.join()
+        self._count(1)
+        try:
+            checkpoint()
+            return function(*arguments)
+        finally:
+            self._count(-1)
+
+    def _count(self, step: int) -> None:
+        with self._change:
+            self._running += step
+            self._change.notify()
+
+    def abandon(self, tasks: Iterable[Future[Result]]) -> None:
+        """Drop the tasks that have not begun. The others end at their next checkpoint."""
+        self.abandoned = True
+        for task in tasks:
+            task.cancel()
+
+    def wait(self) -> None:
+        with self._change:
+            self._change.wait_for(lambda: not self._running)
 
 
 class _ThreadState(threading.local):
@@ -69,18 +106,37 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return the results in order. After an error or Ctrl-C too, no item is still being worked on."""
     threads = 1 if _this_thread.alone or len(items) <= 1 else get_threads()
     if threads == 1:
-        return [function(item) for item in items]
-    pool = _pool(threads, os.getpid())
+        return [_after_checkpoint(function, item) for item in items]
     if _this_thread.pooled:
-        return _map_with_help(pool, min(threads, len(items)) - 1, function, items)
-    return list(pool.map(function, items))
+        return _map_with_help(min(threads, len(items)) - 1, function, items)
+    errand, tasks = _Errand(), []
+    try:
+        for item in items:
+            tasks.append(errand.submit(function, item))
+        return [_result(task) for task in tasks]
+    except BaseException:
+        errand.abandon(tasks)
+        errand.wait()
+        raise
 
 
-def _map_with_help(
-    pool: ThreadPoolExecutor, helpers: int, function: Callable[[Item], Result], items: Sequence[Item]
-) -> list[Result]:
+def _result(task: Future[Result]) -> Result:
+    """Wait in short naps: a signal that comes just before a wait, or to another thread, does not end it."""
+    while not task.done():
+        with suppress(TimeoutError):
+            task.exception(timeout=0.1)
+    return task.result()
+
+
+def _after_checkpoint(function: Callable[[Item], Result], item: Item) -> Result:
+    checkpoint()
+    return function(item)
+
+
+def _map_with_help(helpers: int, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Work through items in a thread of the pool. Threads that run out of other work join in."""
     results: dict[int, Result] = {}
     # A cancelled helper stays in the pool's queue for a while, so all that it refers to is emptied at the end.
@@ -92,15 +148,18 @@ def _map_with_help(
                 call, index, item = left.popleft()
             except IndexError:
                 return
-            results[index] = call(item)
+            results[index] = _after_checkpoint(call, item)
 
-    offers = [pool.submit(work) for _ in range(helpers)]
+    errand = _Errand()
+    offers = [errand.submit(work) for _ in range(helpers)]
     try:
         work()
     finally:
         left.clear()
-        for helper in [offer for offer in offers if not offer.cancel()]:
-            helper.result()
+        begun = [offer for offer in offers if not offer.cancel()]
+        errand.wait()
+    for helper in begun:
+        helper.result()
     return [results.pop(index) for index in range(len(items))]
 
 
@@ -113,17 +172,17 @@ def stream_on_threads(
     """Yield results in order, with up to ``ahead`` items under way.
 
     ``share`` is the part of some limited resource that an item takes. Those under way take no more than all of it,
-    unless there is only one. Closing the stream waits for those that have begun, and drops the rest.
+    unless there is only one. Closing the stream abandons them, and waits until they have stopped.
     """
     if _this_thread.pooled or _this_thread.alone:
         yield from map(function, items)
         return
     started: deque[tuple[Future[Result], float]] = deque()
-    taken, caller = 0.0, (os.getpid(), threading.get_ident())
+    errand, taken, caller = _Errand(), 0.0, (os.getpid(), threading.get_ident())
 
     def oldest() -> Result:
         nonlocal taken
-        result = started[0][0].result()
+        result = _result(started[0][0])
         taken -= started.popleft()[1]
         return result
 
@@ -132,13 +191,13 @@ def stream_on_threads(
             part = share(item)
             while started and taken + part > 1:
                 yield oldest()
-            started.append((_pool(get_threads(), os.getpid()).submit(function, item), part))
+            started.append((errand.submit(function, item), part))
             taken += part
             if len(started) >= ahead or started[0][0].done():
                 yield oldest()
         while started:
             yield oldest()
     finally:
-        running = [future for future, _ in started if not future.cancel()]
+        errand.abandon(future for future, _ in started)
         if caller == (os.getpid(), threading.get_ident()):  # not the garbage collector, in the pool or after a fork
-            wait(running)
+            errand.wait()

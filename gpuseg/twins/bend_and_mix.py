@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, twin
 
 RUN = 512  # pixels that stay in the first-level cache between the two steps
@@ -11,9 +12,9 @@ RUN = 512  # pixels that stay in the first-level cache between the two steps
 def bend_and_mix(
     count: int, planes: np.ndarray, curve: np.ndarray, knots: int, density: float, matrix: np.ndarray, out: np.ndarray
 ) -> None:
-    bent = np.empty((3, RUN))
+    bent, work = np.empty((3, RUN)), 0
     for start in range(0, count, RUN):
-        run = min(RUN, count - start)
+        run, work = min(RUN, count - start), pace(work + 8 * RUN)
         for channel in range(3):
             for i in range(run):
                 position = planes[at(channel * count + start + i)] * density

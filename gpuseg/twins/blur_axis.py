@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, inline, twin
 
 RUN = 1024  # elements that stay in the first-level cache while each tap is added
@@ -27,6 +28,7 @@ def blur_axis(
     radius: int,
     out: np.ndarray,
 ) -> None:
+    work = 0
     for outer in range(count // (kept * inner)):
         line, position = outer * length * inner, skip
         while position < skip + kept:
@@ -44,3 +46,4 @@ def blur_axis(
                 for i in range(positions * inner):
                     out[at(target + i)] += (source[at(left + i)] + source[at(right + i)]) * tap
             position += positions
+            work = pace(work + (radius + 1) * (positions * inner + 8))

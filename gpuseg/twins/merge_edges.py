@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, inline, twin
 from gpuseg.twins._union_find import find_root
 
@@ -39,7 +40,9 @@ def merge_edges(
     # merges before it starts to wait. `held` lists the regions that will wait once the weight rises.
     held, holding, held_at = memory[3 * span :], 0, 0.0
 
+    work = 0
     for start in range(0, count, span):
+        work = pace(work + span * CACHE_MISS)
         # The filter's loops have no branches, so their cache misses overlap. Two steps up mostly find the root.
         length, survivors = min(span, count - start), 0
         for item in range(length):

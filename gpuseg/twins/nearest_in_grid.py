@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpuseg.twins._boxes import box_after, squared_gap
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, twin
 
 
@@ -22,7 +23,9 @@ def nearest_in_grid(
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
+    work = 0
     for query in range(count):
+        work = pace(work)
         own, done = query * width, 1
         while done < leaves:
             left = squared_gap(boxes, width, 2 * done, queries, own)
@@ -31,6 +34,7 @@ def nearest_in_grid(
         while done:
             box = top
             while box:
+                work += 8 * width
                 close = squared_gap(boxes, width, box, queries, own) <= least
                 if close and box < leaves:
                     box *= 2

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuseg.backend.sources import constant
+from gpuseg.twins._checkpoint import checkpoint
 from gpuseg.twins._jit import at, twin
 
 BLOCK = constant("prelude.cuh", "BLOCK")
@@ -15,6 +16,7 @@ def ranked_distance(
 ) -> None:
     table = np.empty((max(TABLE // size, 1), size))
     for first in range(0, count // BLOCK, len(table)):
+        checkpoint()
         rows = table[: count // BLOCK - first]
         _fill(len(rows), queries[first * width :], planes, width, size, rows.ravel())
         rows.view(np.int64).partition(rank, axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuseg.backend.sources import constant
 from gpuseg.twins._boxes import box_after, squared_gap
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, twin
 from gpuseg.twins._nearest import distance_between
 
@@ -25,9 +26,12 @@ def settle_modes(
     radius: float,
     state: np.ndarray,
 ) -> None:
+    work = 0
     for mode in range(count):
+        work = pace(work)
         point, verdict, box = place[mode], KEPT, 1
         while box and verdict == KEPT:
+            work += 8 * width
             close = math.sqrt(squared_gap(boxes, width, box, points, point * width)) <= radius
             if close and box < leaves:
                 box *= 2

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, inline, twin
 from gpuseg.twins._simd import (
     LANES,
@@ -92,6 +93,7 @@ def _version(axes: int, channels: int, tall: int) -> Callable[..., None]:
         downs, acrosses = np.empty(RUN * padded_y, np.float32), np.empty(RUN * padded_x, np.float32)
         limits, totals = np.empty(padded_y, np.float32), np.empty(RUN * room, np.int32)
         zero, no_colour, strides = splat(0), splat_each(counting, 0, 0, each_channel), (stride, plane)
+        work, step_work = 0, span_z * span_y * padded_x * width // LANES + 32
 
         for line in range(layout[3] * layout[4]):
             z, y = layout[0] + line // layout[4], layout[1] + line % layout[4]
@@ -106,6 +108,7 @@ def _version(axes: int, channels: int, tall: int) -> Callable[..., None]:
                         modes[at(line_modes + x * width + axes + c)] = features[at(line_features + c * plane + x)]
 
                 for _ in range(max_iter):
+                    work = pace(work + unsettled * step_work)
                     # Place each window, and find how far its rows and columns are from its centre.
                     for i in range(unsettled):
                         mode = line_modes + moving[i] * width

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
 
 
 @twin
 def sum_regions(count: int, region: np.ndarray, values: np.ndarray, channels: int, sums: np.ndarray) -> None:
-    start = 0
+    start, work = 0, 0
     while start < count:  # a run of items in one region adds up in a register
         mine, stop = region[at(start)], start + 1
         while stop < count and region[at(stop)] == mine:
@@ -19,4 +20,4 @@ def sum_regions(count: int, region: np.ndarray, values: np.ndarray, channels: in
                 total += values[at(item)]
             sums[at(row + channel)] += total
         sums[at(row + channels)] += stop - start
-        start = stop
+        start, work = stop, pace(work + CACHE_MISS + channels * (stop - start))

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuseg.backend.sources import constant
 from gpuseg.twins._boxes import box_after
+from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, twin
 
 RUN, WARP = constant("sum_windows.cu", "RUN"), constant("prelude.cuh", "WARP")
@@ -23,10 +24,11 @@ def sum_windows(
     parts: int,
     sums: np.ndarray,
 ) -> None:
-    squared = np.empty(RUN)
+    squared, work = np.empty(RUN), 0
     for window in range(count // (WARP * parts)):
-        row, box = window * (width + 1), 1
+        row, box, work = window * (width + 1), 1, pace(work)
         while box:
+            work += 16 * width
             least, most = 0.0, 0.0
             for axis in range(width):
                 centre, low = centres[at(window * width + axis)], 2 * box * width + axis

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, inline, twin
 
 ROOT_UNIT = 1 << 14  # a histogram's square roots are integers, so that their sums vectorise and repeat exactly
@@ -39,7 +40,9 @@ def merge_greedily(
     regions, edges, pixels = len(size), len(length), size.sum()
     unlike_power, unlike_floor, size_power, contact_power, contact_floor, rough_rate = price
     roots, perimeter = np.empty(histograms.shape, np.int16), np.zeros(regions)
+    work, region_work = 0, histograms.shape[1] + 4 * CACHE_MISS
     for region in range(regions):
+        work = pace(work + region_work)
         _take_roots(histograms, size, region, roots)
 
     # End `side` of an edge is link `2 * edge + side`. Each region has a list of links, from which the links of
@@ -47,6 +50,7 @@ def merge_greedily(
     owner, later = ends.reshape(-1).astype(np.int64), np.empty(2 * edges, np.int64)
     head, degree = np.full(regions, -1), np.zeros(regions, np.int64)
     for link in range(2 * edges):
+        work = pace(work + CACHE_MISS)
         later[link], head[owner[link]] = head[owner[link]], link
         degree[owner[link]] += 1
         perimeter[owner[link]] += length[link >> 1]
@@ -74,10 +78,12 @@ def merge_greedily(
 
     # The heap holds, for each live edge, an entry at `queued`, which is at most its price. It may also hold others.
     prices = np.empty(edges)
+    heap = [(0.0, 0) for _ in range(0)]
     for edge in range(edges):
+        work = pace(work + region_work)
         prices[edge] = price_of(edge)
-    queued, heap = prices.copy(), [(prices[edge], edge) for edge in range(edges)]
-    heapq.heapify(heap)
+        heapq.heappush(heap, (prices[edge], edge))
+    queued = prices.copy()
 
     def reprice(edge: int) -> None:
         prices[edge] = price_of(edge)
@@ -89,6 +95,7 @@ def merge_greedily(
     part_of, closed_by = np.arange(edges), np.full(edges, -1)
     name, priced_size, touched = np.arange(regions), size.copy(), np.empty(edges, np.int64)
     while done < merges and heap:
+        work = pace(work + 8 * CACHE_MISS)
         entry, edge = heapq.heappop(heap)
         if not length[edge] or entry != queued[edge]:
             continue
@@ -139,6 +146,7 @@ def merge_greedily(
                 link = next_link
         for i in range(changed):
             reprice(touched[i])
+        work += changed * region_work
     return pairs[:done], paid[:done], part_of, closed_by
 
 
