@@ -18,7 +18,12 @@ blur_axis(i64 count, const double* source, i64 length, i64 inner, i64 skip, i64 
     const i64 row = element / inner, outer = row / kept, at = row - outer * kept + skip;
     const double* line = source + outer * length * inner + (element - row * inner);
     double sum = line[at * inner] * taps[0];
-    for (i64 r = radius; r > 0; --r)
-        sum += (line[reflect(at - r, length) * inner] + line[reflect(at + r, length) * inner]) * taps[r];
+    if (at >= radius && at + radius < length) {
+        const double *before = line + (at - radius) * inner, *after = line + (at + radius) * inner;
+        for (int r = (int)radius; r > 0; --r, before += inner, after -= inner) sum += (*before + *after) * taps[r];
+    } else {
+        for (i64 r = radius; r > 0; --r)
+            sum += (line[reflect(at - r, length) * inner] + line[reflect(at + r, length) * inner]) * taps[r];
+    }
     out[element] = sum;
 }

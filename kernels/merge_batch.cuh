@@ -12,7 +12,7 @@
 // Threads: one per edge, in order. A thread also looks after the two slots in which it offers its edge's regions.
 #pragma once
 #include "lanes.cuh"
-#include "merge_rule.cuh"
+#include "merge_forest.cuh"
 
 constexpr int SLOTS = 2 * BLOCK, TABLE_BITS = 10;
 
@@ -147,17 +147,18 @@ __device__ inline u8 run_rounds(Batch& batch, const Rule& rule, bool open, int s
 }
 
 // Takes each thread's edge, between two nodes, and returns its fate. No other block may change their regions.
+// Those regions leave their clusters.
 __device__ inline u8 merge_batch(const Rule& rule, const Forest& forest, int node_a, int node_b, double weight) {
     __shared__ Batch batch;
     const int me = threadIdx.x;
-    int roots[2] = {}, sizes[2] = {}, slots[2] = {2 * me, 2 * me + 1};
-    if (node_a != node_b) roots[0] = find_root(forest.parent, node_a), roots[1] = find_root(forest.parent, node_b);
-    const bool open = roots[0] != roots[1];
+    Root roots[2] = {};
+    if (node_a != node_b) roots[0] = forest.root_of(node_a), roots[1] = forest.root_of(node_b);
+    const bool open = roots[0].index != roots[1].index;
+    int slots[2] = {2 * me, 2 * me + 1};
     for (int side = 0; side < 2; ++side) {
         const int slot = slots[side];
-        const Region region = open ? forest.region(roots[side], rule) : Region{};
-        batch.root[slot] = roots[side], batch.size[slot] = sizes[side] = region.size, batch.limit[slot] = region.limit;
-        batch.into[slot] = slot, batch.first[slot] = BLOCK;
+        batch.root[slot] = roots[side].index, batch.into[slot] = slot, batch.first[slot] = BLOCK;
+        batch.size[slot] = roots[side].region.size, batch.limit[slot] = roots[side].region.limit;
     }
     for (int place = me; place < 1 << TABLE_BITS; place += BLOCK) batch.table[place] = -1;
     batch.weight[me] = weight;
@@ -168,20 +169,16 @@ __device__ inline u8 merge_batch(const Rule& rule, const Forest& forest, int nod
 
     // A region that makes up most of its new one lends it its root, which keeps the forest shallow.
     for (int side = 0; side < 2; ++side) {
-        slots[side] = open && slots[side] == 2 * me + side ? top_of(batch.into, slots[side]) : -1;
-        if (slots[side] >= 0 && !rule.min_size && sizes[side] > abs(batch.size[slots[side]]) / 2)
-            batch.root[slots[side]] = roots[side];
+        const Region region = {roots[side].region.size, 0};
+        const bool is_mine = open && slots[side] == 2 * me + side && rule.changeable(region, 0);
+        const int slot = slots[side] = is_mine ? top_of(batch.into, slots[side]) : -1;
+        if (is_mine && !rule.min_size && region.size > abs(batch.size[slot]) / 2) batch.root[slot] = roots[side].index;
     }
     __syncthreads();
     for (int side = 0; side < 2; ++side) {
-        const int slot = slots[side], root = roots[side];
+        const int slot = slots[side], root = roots[side].index;
         if (slot < 0) continue;
-        if (batch.root[slot] != root) {
-            forest.parent[root] = batch.root[slot];
-        } else if (batch.size[slot] != sizes[side]) {
-            forest.size[root] = batch.size[slot];
-            if (!rule.min_size) forest.limit[root] = batch.limit[slot];
-        }
+        forest.nodes[root] = {batch.root[slot] == root ? ~root : batch.root[slot], batch.size[slot], batch.limit[slot]};
     }
     __syncthreads();
     return fate;

@@ -10,25 +10,30 @@
 //
 // Threads: one cooperative launch for all windows, with a grid barrier between steps.
 // Memory: ends is (edges, 2); order lists `count` edges, lightest first; fate is (count), in step with order.
-//         table is (entries), or unused if entries is 0. memory is zeroed, and divided as in Scratch.
+//         table is (entries), or unused if entries is 0. parent, size and limit are (nodes), as in
+//         stages/merging/forest.py. memory starts with a 0, and is divided as in Scratch.
 #include "grid_barrier.cuh"
 #include "merge_batch.cuh"
 
+struct Queued {
+    int item, owner, partner;
+    double weight;
+};
+
 struct Scratch {
-    u32* arrivals;  // (1)
+    u32* arrivals;  // (1), and padding
+    Node* nodes;    // (nodes)
+    Queued* queue;  // (span) each stretch's edges, by block
     int* owner;     // (span) the root of an end that the edge may change
     int* partner;   // (span) that of its other end
     int* dealt;     // (span) the block that takes the edge
     int* ticket;    // (span) how many earlier edges of its stretch that block takes
-    int* queue;     // (span) each stretch's edges, by block
-    int* cluster;   // (nodes) a second forest, over roots; all singletons between windows
     int* starts;    // (stretches, blocks + 1) where each block's edges start in the queue
 
-    __device__ Scratch(int* memory, i64 span, i64 nodes)
-        : arrivals((u32*)memory), owner(memory + 1), partner(owner + span), dealt(partner + span),
-          ticket(dealt + span), queue(ticket + span), cluster(queue + span), starts(cluster + nodes) {}
-
-    __device__ void forget_clusters(int a, int b) const { cluster[a] = a, cluster[b] = b; }
+    __device__ Scratch(int* memory, i64 span, i64 count)
+        : arrivals((u32*)memory), nodes((Node*)memory + 1), queue((Queued*)(nodes + count)),
+          owner((int*)(queue + span)), partner(owner + span), dealt(partner + span), ticket(dealt + span),
+          starts(ticket + span) {}
 };
 
 // A run of the sorted edges. Items count from its start.
@@ -57,38 +62,30 @@ struct Window {
 
 __device__ void filter(const Window& window, double lowest, const Rule& rule, const Forest& forest,
                        const Scratch& scratch) {
-    // The largest region heads a cluster. Its many neighbours then do not compete for its place in that forest.
-    const auto heads = [&](int a, int b) {
-        return forest.size[a] != forest.size[b] ? forest.size[a] > forest.size[b] : scramble(a) < scramble(b);
-    };
     for (int item = thread_index(); item < window.length; item += thread_count()) {
         const int2 ends = ((const int2*)window.ends)[window.order[item]];
-        const int root_a = find_root(forest.parent, ends.x), root_b = find_root(forest.parent, ends.y);
-        if (root_a == root_b) {
-            window.fate[item] = SETTLED;
-            continue;
-        }
+        const Root a = forest.root_of(ends.x), b = forest.root_of(ends.y);
         // A region that is live at the lowest weight may merge, and so be live again at any weight of the window.
-        const Region a = forest.region(root_a, rule), b = forest.region(root_b, rule);
-        const bool changes_a = rule.changeable(a, lowest), changes_b = rule.changeable(b, lowest);
-        u8 fate = rule.judge(a, b, lowest);
+        const bool changes_a = rule.changeable(a.region, lowest), changes_b = rule.changeable(b.region, lowest);
+        u8 fate = a.index == b.index ? SETTLED : rule.judge(a.region, b.region, lowest);
         if (fate == DEFERRED && (changes_a || changes_b)) fate = UNDECIDED;
         window.fate[item] = fate;
         if (fate != UNDECIDED) continue;
-        scratch.owner[item] = changes_a ? root_a : root_b;
-        scratch.partner[item] = changes_a ? root_b : root_a;
-        if (changes_a && changes_b) unite(scratch.cluster, root_a, root_b, heads);
+        scratch.owner[item] = changes_a ? a.index : b.index;
+        scratch.partner[item] = changes_a ? b.index : a.index;
+        if (changes_a && changes_b) forest.join_clusters(a.index, b.index);
     }
 }
 
-// Moves a root, unless it is negative, under the head of its cluster. The whole warp calls this.
-__device__ void join_cluster(int root, const Forest& forest, const Scratch& scratch) {
-    const int head = root < 0 ? root : find_root(scratch.cluster, root);
+// Makes the head of a root's cluster its parent, unless the root is negative. The whole warp calls this.
+__device__ void join_head(int root, const Forest& forest) {
+    int head = root;
+    for (int above; root >= 0 && (above = forest.nodes[head].above) != ~head;) head = above < 0 ? ~above : above;
     // Atomics: of all the edges at this root, one moves it; the cluster's sizes then add up in any order.
-    const bool moves = head != root && atomicCAS(&forest.parent[root], root, head) == root;
+    const bool moves = head != root && forest.nodes[root].above < 0 && atomicExch(&forest.nodes[root].above, head) < 0;
     const u32 peers = lanes_with(moves ? head : -1);
-    const int size = running_sum(peers, moves ? forest.size[root] : 0);
-    if (moves && !gap_to_next(peers)) atomicAdd(&forest.size[head], size);
+    const int size = running_sum(peers, moves ? forest.nodes[root].size : 0);
+    if (moves && !gap_to_next(peers)) atomicAdd(&forest.nodes[head].size, size);
 }
 
 // Every cluster becomes one region. Edges to waiting regions count as the last of the ties.
@@ -96,37 +93,37 @@ __device__ void merge_ties(const Window& window, double weight, const Rule& rule
                            const Scratch& scratch) {
     for (int item = thread_index(); item - lane_index() < window.length; item += thread_count()) {
         const bool open = item < window.length && window.fate[item] == UNDECIDED;
-        const bool merges = open && forest.size[scratch.partner[item]] > 0;
+        const bool merges = open && forest.nodes[scratch.partner[item]].size > 0;
         if (open && !merges) window.fate[item] = DEFERRED;
-        join_cluster(merges ? scratch.owner[item] : -1, forest, scratch);
-        join_cluster(merges ? scratch.partner[item] : -1, forest, scratch);
+        join_head(merges ? scratch.owner[item] : -1, forest);
+        join_head(merges ? scratch.partner[item] : -1, forest);
     }
     grid_barrier(scratch.arrivals);
     for (int item = thread_index(); item < window.length; item += thread_count()) {
-        // Threads that reach the same root all store the same values.
+        // Threads that reach the same root all store the same values, and most find them there already.
         if (window.fate[item] == DEFERRED) {
             for (int side = 0; side < 2; ++side) {
-                const int root = find_root(forest.parent, window.ends[2 * window.order[item] + side]);
-                forest.size[root] = -abs(forest.size[root]);
+                const Root root = forest.root_of(window.ends[2 * window.order[item] + side]);
+                if (root.region.size > 0) forest.nodes[root.index].size = -root.region.size;
             }
         } else if (window.fate[item] == UNDECIDED) {
-            const int root = forest.parent[scratch.owner[item]];
-            forest.limit[root] = weight + rule.threshold(abs(forest.size[root]));
+            const Root root = forest.root_of(scratch.owner[item]);
+            const double limit = weight + rule.threshold(abs(root.region.size));
+            if (root.region.limit != limit) forest.nodes[root.index].limit = limit;
             window.fate[item] = SETTLED;
-            scratch.forget_clusters(scratch.owner[item], scratch.partner[item]);
         }
     }
 }
 
 // A counting sort that keeps the order of each block's edges. `starts` is in shared memory.
-__device__ void deal(const Window& window, const Scratch& scratch, int* starts) {
+__device__ void deal(const Window& window, const Forest& forest, const Scratch& scratch, int* starts) {
     const int begin = blockIdx.x * window.stretch(), end = min(begin + window.stretch(), window.length);
     if (begin >= end) return;
     for (int block = threadIdx.x; block < MAX_BLOCKS; block += BLOCK) starts[block] = 0;
     for (int item = begin + threadIdx.x; item - (int)threadIdx.x < end; item += BLOCK) {
         const bool open = item < end && window.fate[item] == UNDECIDED;
         int block = -1;
-        if (open) block = (scramble(find_root(scratch.cluster, scratch.owner[item])) >> 12) % gridDim.x;
+        if (open) block = (scramble(forest.head_of(scratch.owner[item])) >> 12) % gridDim.x;
         if (!__syncthreads_or(open)) continue;
         const u32 peers = lanes_with(block);
         int before = 0;
@@ -143,12 +140,13 @@ __device__ void deal(const Window& window, const Scratch& scratch, int* starts) 
         scratch.starts[blockIdx.x * (gridDim.x + 1) + block] = begin + starts[block];
     for (int item = begin + threadIdx.x; item < end; item += BLOCK)
         if (window.fate[item] == UNDECIDED)
-            scratch.queue[begin + starts[scratch.dealt[item]] + scratch.ticket[item]] = item;
+            scratch.queue[begin + starts[scratch.dealt[item]] + scratch.ticket[item]] = {
+                item, scratch.owner[item], scratch.partner[item], window.weight(item)};
 }
 
 __device__ void merge_clusters(const Window& window, const Rule& rule, const Forest& forest, const Scratch& scratch) {
     __shared__ int starts[MAX_BLOCKS + 1], sources[MAX_BLOCKS];
-    deal(window, scratch, starts);
+    deal(window, forest, scratch, starts);
     grid_barrier(scratch.arrivals);
 
     const int stretches = (window.length - 1) / window.stretch() + 1;
@@ -159,16 +157,18 @@ __device__ void merge_clusters(const Window& window, const Rule& rule, const For
     }
     counts_to_starts<MAX_BLOCKS>(starts);
 
-    for (int place = threadIdx.x; place - (int)threadIdx.x < starts[MAX_BLOCKS]; place += BLOCK) {
-        int item = -1, owner = 0, partner = 0, stretch = 0;
-        if (place < starts[MAX_BLOCKS]) {
-            for (int step = MAX_BLOCKS / 2; step; step /= 2) stretch += starts[stretch + step] <= place ? step : 0;
-            item = scratch.queue[sources[stretch] + place - starts[stretch]];
-            owner = scratch.owner[item], partner = scratch.partner[item];
-            scratch.forget_clusters(owner, partner);
-        }
-        const u8 fate = merge_batch(rule, forest, owner, partner, item < 0 ? 0 : window.weight(item));
-        if (item >= 0) window.fate[item] = fate;
+    const auto fetch = [&](int place) {
+        if (place >= starts[MAX_BLOCKS]) return Queued{-1, 0, 0, 0};
+        int stretch = 0;
+        for (int step = MAX_BLOCKS / 2; step; step /= 2) stretch += starts[stretch + step] <= place ? step : 0;
+        return scratch.queue[sources[stretch] + place - starts[stretch]];
+    };
+    Queued next = fetch(threadIdx.x);
+    for (int done = 0; done < starts[MAX_BLOCKS]; done += BLOCK) {
+        const Queued edge = next;
+        next = fetch(done + BLOCK + threadIdx.x);  // it arrives while this batch is merged
+        const u8 fate = merge_batch(rule, forest, edge.owner, edge.partner, edge.weight);
+        if (edge.item >= 0) window.fate[edge.item] = fate;
     }
 }
 
@@ -177,9 +177,10 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
             const double* table, i64 entries, i64 nodes, int* parent, int* size, double* limit, i64 span, int* memory,
             u8* fate) {
     const Rule rule = {scale, min_size, table, entries};
-    const Forest forest = {parent, size, limit};
     const Scratch scratch(memory, span, nodes);
-    for (i64 node = thread_index(); node < nodes; node += thread_count()) scratch.cluster[node] = (int)node;
+    const Forest forest = {scratch.nodes};
+    for (i64 node = thread_index(); node < nodes; node += thread_count())
+        forest.nodes[node] = {parent[node] == node ? ~(int)node : parent[node], size[node], limit[node]};
 
     for (i64 start = 0; start < count;) {
         Window window = {ends, weights, order + start, fate + start, (int)min(span, count - start)};
@@ -191,5 +192,11 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
         if (!min_size && lowest == highest) merge_ties(window, lowest, rule, forest, scratch);
         else merge_clusters(window, rule, forest, scratch);
         start += window.length;
+    }
+
+    grid_barrier(scratch.arrivals);
+    for (i64 node = thread_index(); node < nodes; node += thread_count()) {
+        const Node found = forest.nodes[node];
+        parent[node] = found.above < 0 ? (int)node : found.above, size[node] = found.size, limit[node] = found.limit;
     }
 }

@@ -1,7 +1,6 @@
-// merge_rule.cuh: regions, and the rules that say when an edge merges two of them.
-// Memory: parent, size and limit are (nodes), as in stages/merging/forest.py.
+// merge_rule.cuh: the rules that say when an edge merges two regions.
 #pragma once
-#include "union_find.cuh"
+#include "prelude.cuh"
 
 constexpr u8 SETTLED = 0, REFUSED = 1, DEFERRED = 2, UNDECIDED = 3;
 
@@ -30,13 +29,4 @@ struct Rule {
         if (min_size ? !(live_a || live_b) : !(live_a && live_b)) return REFUSED;
         return (live_a && a.size < 0) || (live_b && b.size < 0) ? DEFERRED : UNDECIDED;
     }
-};
-
-struct Forest {
-    int* parent;
-    int* size;
-    double* limit;
-
-    // The rule for small regions has no use for limits.
-    __device__ Region region(int root, const Rule& rule) const { return {size[root], rule.min_size ? 0 : limit[root]}; }
 };

@@ -19,20 +19,15 @@ __device__ inline int find_root(volatile int* parent, int node) {
 // A fixed shuffle of the node numbers.
 __device__ __forceinline__ u32 scramble(int node) { return (u32)node * 2654435761u; }
 
-// Joins two sets. `stays(a, b)` is a strict order of the nodes in which parents come first, so no cycle can form.
-template <class Order> __device__ void unite(int* parent, int a, int b, Order stays) {
+// Joins two sets. Parents fall in scrambled order, so no cycle can form and trees stay shallow on a grid.
+__device__ inline void unite(int* parent, int a, int b) {
     while (true) {
         a = find_root(parent, a);
         b = find_root(parent, b);
         if (a == b) return;
-        const int kept = stays(a, b) ? a : b, goes = a ^ b ^ kept;
-        // Atomic: another thread may have given `goes` a parent since it was found. Then go on from there.
-        if ((b = atomicCAS(&parent[goes], goes, kept)) == goes) return;
-        a = kept;
+        const bool a_stays = scramble(a) < scramble(b);
+        const int stays = a_stays ? a : b, goes = a_stays ? b : a;
+        // Atomic: another thread may have given `goes` a parent since it was found. Then try again.
+        if (atomicCAS(&parent[goes], goes, stays) == goes) return;
     }
-}
-
-// The scrambled order keeps trees shallow on a grid.
-__device__ inline void unite(int* parent, int a, int b) {
-    unite(parent, a, b, [](int one, int other) { return scramble(one) < scramble(other); });
 }

@@ -1,6 +1,7 @@
 """The GPU's batch pipeline: shared launches, memory, and the order of streams."""
 
 import gc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,7 +130,7 @@ def test_a_missing_wait_for_kernels_is_caught(log, monkeypatch):
 
 
 def test_memory_freed_under_a_copy_is_caught(log, monkeypatch):
-    monkeypatch.delattr(Copy, "__del__")
+    monkeypatch.setattr("gpuseg.backend.transfers.finalize", lambda *_: SimpleNamespace())
     transfers = Transfers(select_backend("cuda"))
     transfers.upload(transfers.pinned((4,), np.dtype(np.uint8)))
     assert "freed during its upload" in fake_streams.faults

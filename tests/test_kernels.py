@@ -78,8 +78,8 @@ def test_no_thread_schedule_changes_the_labels(fake_cupy):
 def test_a_planted_race_is_caught(fake_cupy, monkeypatch):
     def racy_source(kernel):
         source = sources.kernel_source(kernel)
-        atomic = "if ((b = atomicCAS(&parent[goes], goes, kept)) == goes) return;"
-        return source._replace(text=source.text.replace(atomic, "parent[goes] = kept; return;"))
+        atomic = "atomicCAS(&nodes[goes].above, ~goes, ~kept)"
+        return source._replace(text=source.text.replace(atomic, "(nodes[goes].above = ~kept, ~goes)"))
 
     monkeypatch.setattr(cuda, "kernel_source", racy_source)
     assert wrong_runs(fake_cupy) > 0

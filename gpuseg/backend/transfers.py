@@ -7,6 +7,7 @@ its arrays alive until it has ended.
 
 import math
 from typing import Any
+from weakref import finalize
 
 import numpy as np
 
@@ -17,7 +18,10 @@ class Copy:
     """A copy that is under way."""
 
     def __init__(self, source: Array, target: Array, ended: Any) -> None:
-        self._source, self._target, self._ended = source, target, ended
+        self._target, self._ended = target, ended
+        # Unlike __del__, this keeps the event whole when the collector frees a cycle that holds the copy.
+        self._release = finalize(self, lambda *_: ended.synchronize(), source, target)
+        self._release.atexit = False
 
     def for_stream(self, stream: Any) -> Array:
         """Return the target, for work on this stream. The host does not wait."""
@@ -27,11 +31,8 @@ class Copy:
     def wait(self) -> Array:
         """Return the target once it is filled. Any thread may call this."""
         self._ended.synchronize()
-        self._source = None
+        self._release()
         return self._target
-
-    def __del__(self) -> None:
-        self.wait()
 
 
 class Transfers:

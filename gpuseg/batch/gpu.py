@@ -7,6 +7,7 @@ pinned memory and finish. So that the pool is not left empty, it is handed about
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import Any
@@ -23,9 +24,10 @@ from gpuseg.inputs import Picture
 from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 from gpuseg.stages.merging.grid_merge import working_bytes
 
-ROUND_PIXELS = 1 << 24  # enough to make the launches' own cost small; more would only hold more host memory
+ROUND_PIXELS = 1 << 25  # enough to make the launches' own cost small; more would only hold more host memory
 ROUND_IMAGES = 512
 DECODED_AHEAD = 128
+PARCEL_BYTES, PARCEL_IMAGES = 1 << 23, 16  # handing over small images one by one would take longer than the GPU does
 
 
 @dataclass
@@ -87,18 +89,26 @@ class GpuPipeline:
     def run(self, open_on_host: Callable[[Work], Work], works: Iterable[Work]) -> Generator[Work, None, None]:
         threads = get_threads()
 
-        def share_before_decoding(work: Work) -> float:  # it is guessed to be as large as any so far
-            return min(self._largest / ROUND_PIXELS or 1, 1 / (threads + 1))
+        def share_before_decoding(parcel: list[Work]) -> float:  # each image is guessed to be as large as any so far
+            return min(len(parcel) * self._largest / ROUND_PIXELS or 1, 1 / (threads + 1))
 
-        opened = stream_on_threads(open_on_host, works, max(DECODED_AHEAD, threads + 1), share_before_decoding)
-        staged = stream_on_threads(self._stage, self._rounds(opened), ahead=2)
-        computed = chain.from_iterable(map(self._compute_round, _one_ahead(map(self._start_uploads, staged))))
-        return stream_on_threads(
-            lambda work: work.attempt(_receive, self.job.finish),
-            computed,
-            ahead=2 * ROUND_IMAGES,
-            share=lambda work: work.pixels / (2 * ROUND_PIXELS),
+        opened = stream_on_threads(
+            lambda parcel: [open_on_host(work) for work in parcel],
+            _parcels(works, lambda work: getattr(work.source, "nbytes", PARCEL_BYTES)),
+            max(DECODED_AHEAD, threads + 1),
+            share_before_decoding,
         )
+        staged = stream_on_threads(self._stage, self._rounds(chain.from_iterable(opened)), ahead=2)
+        computed = map(self._compute_round, _one_ahead(map(self._start_uploads, staged)))
+        finished = stream_on_threads(
+            lambda parcel: [work.attempt(_receive, self.job.finish) for work in parcel],
+            (parcel for works in computed for parcel in _parcels(works, lambda work: 4 * work.pixels)),
+            ahead=2 * ROUND_IMAGES // PARCEL_IMAGES,
+            share=lambda parcel: sum(work.pixels for work in parcel) / (2 * ROUND_PIXELS),
+        )
+        with closing(finished):
+            for parcel in finished:
+                yield from parcel
 
     def _rounds(self, opened: Iterable[Work]) -> Iterator[Round]:
         works: list[Work] = []
@@ -133,7 +143,9 @@ class GpuPipeline:
     def _pin(self, arrays: list[np.ndarray]) -> np.ndarray:
         dtype = np.dtype(np.float64) if arrays[0].itemsize > 8 else arrays[0].dtype.newbyteorder("=")
         with self.backend.active():
-            return np.stack(arrays, out=self.transfers.pinned((len(arrays), *arrays[0].shape), dtype))
+            pinned = self.transfers.pinned((len(arrays), *arrays[0].shape), dtype)
+        CPU.map(lambda band: np.stack(arrays[band], out=pinned[band]), CPU.bands(len(arrays), arrays[0].size // 32))
+        return pinned
 
     def _start_uploads(self, round: Round) -> Round:
         with self.backend.active():
@@ -194,6 +206,18 @@ class GpuPipeline:
         download = self.transfers.download(labels) if group.on_host else None
         for row, (work, picture) in enumerate(zip(group.works, group.pictures, strict=True)):
             work.result = _Downloading(download, row) if download else picture.give_back(labels[row])
+
+
+def _parcels(works: Iterable[Work], size: Callable[[Work], int]) -> Iterator[list[Work]]:
+    """Yield runs of work that are each worth handing to a thread, given every piece's size in bytes."""
+    parcel, room = [], PARCEL_BYTES
+    for work in works:
+        parcel.append(work)
+        if (room := room - size(work)) <= 0 or len(parcel) == PARCEL_IMAGES:
+            yield parcel
+            parcel, room = [], PARCEL_BYTES
+    if parcel:
+        yield parcel
 
 
 def _grouped(works: list[Work]) -> Round:

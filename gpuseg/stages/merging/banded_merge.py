@@ -24,7 +24,7 @@ SAMPLES = 1 << 14
 
 def banded_bytes(channels: int) -> int:
     """Return the memory that each pixel needs, its planes included."""
-    return 56 + 8 * channels
+    return 68 + 8 * channels
 
 
 class BandedGrid:

@@ -1,6 +1,7 @@
 """Felzenszwalb's merge on the grid of a picture's pixels, with its channels together or apart.
 
-Images are merged in tiles. Volumes, and images that tiles cannot settle, are merged in bands of weight.
+Images are merged in tiles. Volumes, images that tiles cannot settle, and large images that a GPU takes whole are
+merged in bands of weight.
 """
 
 import math
@@ -26,6 +27,7 @@ from gpuseg.stages.merging.tiled_merge import BoxGraph, TooMuchDeferred, merge_i
 EVERY_CHANNEL = slice(None)
 BLUR_TILES = 4  # margins are read twice, so a box that is only blurred is several tiles large
 MOST_DEFERRED = 1.6  # edges a pixel; past this, bands of weights are faster than tiles, and smaller
+LARGEST_SORTED = 1 << 22  # pixels; in a larger tile, bands repay their passes over it by sorting half the edges
 FEW_CHANNELS = 4  # bands hold the whole smoothed image, which is too much with more
 
 
@@ -86,7 +88,8 @@ def kept_bytes(axes: int, channels: int, by_channel: bool) -> int:
     """Return the memory that each pixel needs for as long as the merge lasts."""
     if axes == 3:
         return banded_bytes(channels) + 8 * channels * by_channel
-    return 16 * (3**axes // 2) + 4 * channels * by_channel
+    in_bands = banded_bytes(channels) if channels <= FEW_CHANNELS else 0
+    return max(16 * (3**axes // 2), in_bands) + 4 * channels * by_channel
 
 
 def describe_grid(
@@ -105,7 +108,7 @@ def describe_grid(
 def merge_grid(smoothed: Smoothed, connectivity: int, criterion: Criterion, start_label: int) -> Array:
     """Return the labels that the distance between whole colours gives."""
     picture = smoothed.picture
-    if smoothed.axes < 3:
+    if smoothed.axes < 3 and not LARGEST_SORTED < math.prod(picture.shape) <= _tile_pixels(smoothed):
         # Smooth rings, and chains of ties, wait from side to side of every tile, as volumes do.
         most_deferred = MOST_DEFERRED * math.prod(picture.shape) if picture.channels <= FEW_CHANNELS else math.inf
         with suppress(TooMuchDeferred):
@@ -165,8 +168,11 @@ def _forest(backend: Backend, planes: Array, criterion: Criterion) -> Forest:
     return criterion.forest(backend, (~backend.xp.isnan(planes[0])).astype(np.int32).ravel())
 
 
+def _tile_pixels(smoothed: Smoothed) -> int:
+    picture = smoothed.picture
+    return picture.backend.tile_pixels(math.prod(picture.shape), working_bytes(smoothed.axes, picture.channels))
+
+
 def _in_tiles(smoothed: Smoothed, job: GridJob, start_label: int, most_deferred: float = math.inf) -> Array:
-    backend, shape = smoothed.picture.backend, smoothed.picture.shape
-    tile_pixels = backend.tile_pixels(math.prod(shape), working_bytes(smoothed.axes, smoothed.picture.channels))
-    tiling = Tiling.even(shape, max(tile_pixels, job.least_tile))
-    return merge_in_tiles(backend, tiling, job.graph_of, job.rules, start_label, most_deferred)
+    tiling = Tiling.even(smoothed.picture.shape, max(_tile_pixels(smoothed), job.least_tile))
+    return merge_in_tiles(smoothed.picture.backend, tiling, job.graph_of, job.rules, start_label, most_deferred)
