@@ -97,12 +97,14 @@ def _rank(
     distances: np.ndarray,
 ) -> int:
     """Offer these rows their candidates. Move those that a further one could change to the front, and count them."""
-    tied = 0
+    tied, is_whole = 0, len(members) * width == len(points)
     for query in range(len(rows)):
         row = rows[query]
         is_new = distances[at(row * k)] == np.inf
         for candidate in proposed[query]:
-            other = members[at(candidate)] if candidate < len(members) else row
+            if candidate >= len(members):  # the tree's mark for none
+                break
+            other = candidate if is_whole else members[at(candidate)]
             if other != row and (is_new or not _is_listed(indices, distances, row * k, k, other)):
                 offer(indices, distances, row * k, k, other, distance_between(points, width, row, other))
         if distances[at(row * k + k - 1)] >= reach[query, -1] * SHORTFALL:

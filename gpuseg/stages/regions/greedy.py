@@ -78,12 +78,11 @@ def merge_greedily(
 
     # The heap holds, for each live edge, an entry at `queued`, which is at most its price. It may also hold others.
     prices = np.empty(edges)
-    heap = [(0.0, 0) for _ in range(0)]
     for edge in range(edges):
         work = pace(work + region_work)
         prices[edge] = price_of(edge)
-        heapq.heappush(heap, (prices[edge], edge))
-    queued = prices.copy()
+    queued, heap = prices.copy(), [(prices[edge], edge) for edge in range(edges)]
+    heapq.heapify(heap)
 
     def reprice(edge: int) -> None:
         prices[edge] = price_of(edge)
