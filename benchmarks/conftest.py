@@ -5,16 +5,14 @@ which is a benchmark that sets ``benchmark.extra_info["peer"]`` to the peer's na
 """
 
 from collections import defaultdict
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuseg
+from benchmarks import inputs
 from gpuseg.backend import select_backend
-from gpuseg.backend.devices import usable_gpus
-from gpuseg.bench.pictures import synthetic_photograph
 
 BENCHMARKS, FIGURES = pytest.StashKey[list](), pytest.StashKey[list]()
 
@@ -47,42 +45,14 @@ def device(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def cupy():
-    """CuPy on a real GPU. Emulated runs are never timed."""
-    if not usable_gpus().count:
-        pytest.skip(usable_gpus().problem)
-    return pytest.importorskip("cupy")
-
-
-@pytest.fixture(scope="session")
 def synchronize(device):
     """A function that waits until ``device`` has done its work."""
     return (lambda: None) if device == "cpu" else select_backend(device).active().synchronize
 
 
-def read_rgb(path):
-    """Return a photograph as ``uint8`` RGB. It needs only Pillow, which a bare GPU machine can be given."""
-    from PIL import Image
-
-    with Image.open(path) as image:
-        return np.array(image.convert("RGB"))
-
-
-def files_in(folder):
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
-    if not paths:
-        raise pytest.UsageError(f"there is no JPEG or PNG file in {folder}")
-    return paths
-
-
 @pytest.fixture(scope="session")
 def named_photos(pytestconfig, smoke):
-    """Every photograph of ``--photos`` by its file's stem, or synthetic ones of 2560 × 1600 and 3840 × 2160."""
-    if folder := pytestconfig.getoption("--photos"):
-        step = 20 if smoke else 1
-        return {path.stem: np.ascontiguousarray(read_rgb(path)[::step, ::step]) for path in files_in(folder)}
-    shapes = [(80, 128), (108, 192)] if smoke else [(1600, 2560), (1600, 2560), (2160, 3840)]
-    return {f"synthetic_{seed}": synthetic_photograph(shape, seed) for seed, shape in enumerate(shapes)}
+    return inputs.named_photos(pytestconfig.getoption("--photos"), smoke)
 
 
 @pytest.fixture(scope="session")
@@ -105,13 +75,7 @@ def bsds(pytestconfig):
 
 @pytest.fixture(scope="session")
 def small_photos(pytestconfig, smoke):
-    """200 pictures of 481 × 321, either way up: from ``--bsds``, or synthetic."""
-    count, step = (4, 8) if smoke else (200, 1)
-    if folder := pytestconfig.getoption("--bsds"):
-        distinct = [read_rgb(path) for path in files_in(folder / "images")[:count]]
-    else:
-        distinct = [synthetic_photograph((321, 481), seed) for seed in range(min(count, 20))]
-    return [np.ascontiguousarray(photo[::step, ::step]) for photo in islice(cycle(distinct), count)]
+    return inputs.small_photos(pytestconfig.getoption("--bsds"), smoke)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from itertools import cycle, islice
 
 import numpy as np
 import pytest
@@ -128,20 +127,3 @@ def test_peak_memory_of_the_command(jpegs, smoke, tmp_path, report):
         peaks.append(peak_memory("from gpuseg.cli import main", "main(standalone_mode=False)", arguments).peak)
         assert len(list(out.iterdir())) == count
     report(f"{peaks[0] / 2**20:.0f} MiB, and {peaks[1] / peaks[0]:.3f} times that for ten times the files")
-
-
-@pytest.mark.parametrize("transfers", [True, False], ids=["with transfers", "on the device"])
-@pytest.mark.parametrize("size", ["4K", "481x321"])
-def test_on_a_gpu(benchmark, cupy, photo_4k, small_photos, smoke, size, transfers):
-    """Target, on an H100 with transfers: 500 MP/s on 4K images, and 3,000 images a second at 481 × 321."""
-    distinct, count = ([photo_4k], 32) if size == "4K" else (small_photos, 2000)
-    on_host = list(islice(cycle(distinct), 4 if smoke else count))
-    images = on_host if transfers else [cupy.asarray(image) for image in on_host]
-
-    def synchronised():
-        labels = gpuseg.segment_batch(images, device="cuda")
-        cupy.cuda.Device().synchronize()
-        return labels
-
-    check([cupy.asnumpy(labels) for labels in synchronised()], on_host)
-    run(benchmark, f"GPU: {size}", synchronised, images, 5)

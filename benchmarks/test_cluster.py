@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import numpy as np
 import pytest
@@ -12,12 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 pytest.importorskip("sklearn", "1.6")
 
 from sklearn import cluster as theirs
-from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.inputs import point_blobs
 from gpuseg.cluster import Felzenszwalb, MeanShift, SpectralClustering
 
-CORNERS = np.array(list(product([0.0, 6.0], repeat=3)))  # near enough that the neighbour graph is in one piece
 PATIENCE = 15  # seconds for one of scikit-learn's eigensolvers
 RIGHT = 0.98  # adjusted Rand index; the blobs overlap, so no method gets much past 0.99
 
@@ -41,7 +39,7 @@ SHIFTS = {
 
 
 def blobs(count, centres, smoke):
-    return make_blobs(count // 25 if smoke else count, centers=CORNERS[:centres], random_state=0)
+    return point_blobs(count // 25 if smoke else count, centres)
 
 
 @pytest.fixture(scope="module", params=SHIFTS)

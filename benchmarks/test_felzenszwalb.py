@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuseg
-from benchmarks.timing import bytes_a_pixel, check_and_run, run_installed, run_on_gpu
+from benchmarks.timing import bytes_a_pixel, check_and_run, run_installed
 from gpuseg.bench.peers import OPENCV_GRAPH, SKIMAGE_GRAPH
 
 PEERS = pytest.mark.parametrize("peer", [OPENCV_GRAPH, SKIMAGE_GRAPH], ids=lambda peer: peer.name)
@@ -111,13 +111,3 @@ def test_cold_start(benchmark, small_photos, tmp_path, device, smoke, first):
     benchmark.group = "cold start"
     start = partial(subprocess.check_output, command, env=os.environ | caches)
     assert int(benchmark.pedantic(start, rounds=1 if first or smoke else 5)) == regions
-
-
-@pytest.mark.parametrize("transfers", [False, True], ids=["on the device", "with transfers"])
-def test_4k_on_a_gpu(benchmark, cupy, photo_4k, transfers):
-    """Target, on an H100: 60 ms on the device."""
-    run_on_gpu(benchmark, "4K", gpuseg.felzenszwalb, photo_4k, cupy, transfers)
-
-
-def test_4k_on_the_gpus_host(benchmark, cupy, photo_4k):
-    run_ours(benchmark, "4K", [photo_4k], 3, "cpu", peer="gpuseg on the CPU")

@@ -9,23 +9,16 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 import gpuseg
+from benchmarks.inputs import shaded_blobs
 from benchmarks.timing import check_and_run, run
 from gpuseg.bench.memory import peak_memory
 
 run_ours = partial(check_and_run, method=gpuseg.felzenszwalb)
 
 
-def blobs(shape):
-    """Shaded blobs with noise, alike in any number of axes."""
-    rng = np.random.default_rng(0)
-    field = ndimage.zoom(ndimage.gaussian_filter(rng.normal(size=[side // 4 for side in shape]), 3), 4, order=1)
-    field /= field.std()
-    return (128 + 30 * field.round() + 10 * field + rng.normal(0, 6, shape)).clip(0, 255).astype(np.uint8)
-
-
 @pytest.fixture(scope="module")
 def volume(smoke):
-    return blobs((24 if smoke else 256,) * 3)
+    return shaded_blobs((24 if smoke else 256,) * 3)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +42,7 @@ def test_volume(benchmark, volume, device):
 
 def test_volume_peer(benchmark, volume, device):
     side = math.isqrt(volume.size) // 4 * 4
-    run_by_edge(benchmark, blobs((side, side)), device, "gpuseg in 2-D")
+    run_by_edge(benchmark, shaded_blobs((side, side)), device, "gpuseg in 2-D")
 
 
 def test_volume_memory(volume, report, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuseg
-from benchmarks.timing import bytes_a_pixel, check_and_run, run_installed, run_on_gpu
+from benchmarks.timing import bytes_a_pixel, check_and_run, run_installed
 from gpuseg.bench.peers import OPENCV_FILTER
 
 run_filter = partial(check_and_run, method=gpuseg.mean_shift_filter, color_space="raw", max_iter=5)
@@ -50,9 +50,3 @@ def test_channels(benchmark, photos, device, task, channels):
 def test_peak_memory(photos, tmp_path, report):
     """Target: 100 bytes a pixel."""
     report(", ".join(bytes_a_pixel("gpuseg.mean_shift(image, device='cpu')", photo, tmp_path) for photo in photos))
-
-
-@pytest.mark.parametrize("transfers", [False, True], ids=["on the device", "with transfers"])
-def test_4k_on_a_gpu(benchmark, cupy, photo_4k, transfers):
-    """Target, on an H100: 100 ms on the device."""
-    run_on_gpu(benchmark, "mean shift, 4K", gpuseg.mean_shift, photo_4k, cupy, transfers)

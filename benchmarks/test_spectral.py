@@ -7,25 +7,15 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
-from scipy.ndimage import gaussian_filter
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
+from benchmarks.inputs import feature_map, grid_affinity
 from gpuseg import feature_cut, graph
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 
 VECTORS = 8
 SHAPES = {"small": (321, 481), "1mp": (800, 1280), "4mp": (1600, 2560)}
-
-
-def grid_affinity(photo):
-    """Link pixels that share a side by exp(-4 c) + 1e-8, with c their colour distance over its mean."""
-    colours = gaussian_filter(photo.astype(float), (1, 1, 0)).reshape(-1, 3)
-    index = np.arange(len(colours), dtype=np.int32).reshape(photo.shape[:2])
-    a, b = np.r_[index[:-1].ravel(), index[:, :-1].ravel()], np.r_[index[1:].ravel(), index[:, 1:].ravel()]
-    distance = np.linalg.norm(colours[a] - colours[b], axis=1)
-    half = scipy.sparse.csr_array((np.exp(-4 * distance / distance.mean()) + 1e-8, (a, b)), shape=(index.size,) * 2)
-    return half + half.T
 
 
 def rayleigh_quotients(affinity, vectors):
@@ -110,13 +100,7 @@ def test_cut_of_a_graph_the_size_of_a_region_graph(benchmark, nodes, n_segments,
 
 @pytest.fixture(scope="module")
 def features(smoke):
-    """A 60 × 60 × 384 map of an object on a background, with smooth and with rough noise."""
-    rng, side = np.random.default_rng(0), 15 if smoke else 60
-    inside = np.hypot(*(np.indices((side, side)) / side - 0.45)) < 0.3
-    smooth = gaussian_filter(rng.normal(size=(side, side, 384)), (side / 10, side / 10, 0))
-    mixed = gaussian_filter(inside * 1.0, side / 30)[..., None]
-    kinds = mixed * rng.normal(size=384) + (1 - mixed) * rng.normal(size=384)
-    return (0.6 * kinds + smooth / smooth.std() + rng.normal(size=smooth.shape)).astype(np.float32)
+    return feature_map(15 if smoke else 60)
 
 
 def token_cut(features):

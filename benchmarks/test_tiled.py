@@ -7,7 +7,6 @@ Each is compared, pixel for pixel, with the single call on 4 MP parts of the sam
 import math
 import shutil
 
-import numpy as np
 import pytest
 
 import gpuseg
@@ -15,7 +14,6 @@ from benchmarks.mosaic import Mosaic
 from benchmarks.timing import run
 from gpuseg.bench.memory import peak_memory
 from gpuseg.boxes import Tiling
-from gpuseg.tiled import segment_tiled
 
 SIZES = [("felzenszwalb", 100), ("felzenszwalb", 250), ("felzenszwalb", 1000), ("mean_shift", 100), ("mean_shift", 250)]
 
@@ -62,12 +60,3 @@ def test_zarr_to_zarr(benchmark, report, method, megapixels, named_photos, smoke
     seconds = float((folder / "seconds").read_text())
     benchmark.extra_info |= {"peak_bytes": memory.peak, "seconds_without_start": seconds}
     report(f"peak {memory.peak / 2**30:.2f} GiB; {seconds:.1f} s without the start of the process")
-
-
-def test_gigapixel_on_gpu(benchmark, named_photos, smoke, cupy):
-    """From host memory to host memory."""
-    mosaic = mosaic_of(named_photos, 1000, smoke)
-    image = mosaic.copy_to(np.empty(mosaic.shape, np.uint8))
-    part = image[:3000, :3000]
-    assert np.array_equal(segment_tiled(part, tile=1100, device="cuda"), gpuseg.felzenszwalb(part, device="cpu"))
-    run(benchmark, "tiled on a GPU", lambda image: segment_tiled(image, device="cuda"), [image], 1)

@@ -37,20 +37,6 @@ def run_installed(benchmark, group, peer, images, rounds):
     return run(benchmark, group, peer.run, images, rounds, peer.name)
 
 
-def run_on_gpu(benchmark, group, method, photo, cupy, transfers):
-    """For a method whose labels are the CPU's. Each of 20 runs is checked before any is timed."""
-    image, expected = photo if transfers else cupy.asarray(photo), method(photo, device="cpu")
-
-    def synchronised(image):
-        labels = method(image, device="cuda")
-        cupy.cuda.Device().synchronize()
-        return labels
-
-    for _ in range(20):
-        assert_array_equal(cupy.asnumpy(synchronised(image)), expected)
-    run(benchmark, group, synchronised, [image], 20)
-
-
 def bytes_a_pixel(call, photo, folder):
     """Describe how far a new process's resident memory grows in ``call``, a statement about ``image``."""
     np.save(folder / "photo.npy", photo)

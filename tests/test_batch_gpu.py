@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from gpuseg.backend import cuda, select_backend
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch import gpu, iter_segment, segment_batch
+from gpuseg.stages.merging import grid_merge
 from tests.emulation import fake_streams
 from tests.pictures import scene
 
@@ -62,6 +63,14 @@ def test_mixed_shapes_are_sorted_into_stacks(cupy, stack_sizes):
     for labels, single in zip(segment_batch(images), segment_batch(images, device="cpu"), strict=True):
         assert_array_equal(labels, single)
     assert stack_sizes == [4, 4]
+
+
+def test_a_large_stack_is_merged_in_bands(cupy, monkeypatch):
+    images = np.where(STACK[..., :1] % 7 == 0, np.nan, STACK)
+    expected = segment_batch(images, min_size=3, device="cpu")
+    monkeypatch.setattr(grid_merge, "LARGEST_SORTED", PIXELS)
+    monkeypatch.setattr(grid_merge, "merge_in_tiles", None)
+    assert_array_equal(segment_batch(images, min_size=3), expected)
 
 
 def test_device_arrays_stay_on_their_device(fake_cupy, expected):

@@ -1,6 +1,7 @@
 """The proof of the CUDA path where there is no GPU, and that the proof can fail."""
 
 import inspect
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 import gpuseg
+from gpuseg import cluster
 from gpuseg.backend import cuda, select_backend, sources
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.filters import smoothing
+from gpuseg.stages.filters import sketch, smoothing
 from gpuseg.stages.merging import forest
 from tests import reference
 from tests.emulation import nvrtc
@@ -49,6 +51,30 @@ def test_a_launch_refuses_what_cupy_would_misread(cupy):
             backend.launch("hold_regions", 4, good, bad, good)
     with pytest.raises(TypeError, match="count must be"):
         backend.launch("hold_regions", 4.0, good, good, good)
+
+
+def test_a_tour_of_every_kernel(cupy, monkeypatch):
+    """It is short enough to run under compute-sanitizer, and each result is the CPU's."""
+    rng, launched, launch = np.random.default_rng(0), set(), cuda.CudaBackend.launch
+    image, points = scene(rng, (24, 28)), rng.normal(size=(150, 14)) + 9 * (np.arange(150) % 2)[:, None]
+    monkeypatch.setattr(cuda.CudaBackend, "launch", lambda *call: (call[2] and launched.add(call[1]), launch(*call)))
+    monkeypatch.setattr(sketch, "SLACK", 1)
+    monkeypatch.setattr(sketch.sketch_of, "__defaults__", (200,))
+    halves = np.where(np.arange(28)[:, None] < 14, 40, 200) + image // 16
+    for call in (
+        partial(gpuseg.felzenszwalb, image, form="features"),
+        partial(gpuseg.felzenszwalb, image[:12, :12], channel_axis=None),
+        partial(gpuseg.segment_tiled, image // 64 * 64, tile=15, sigma=0),
+        partial(gpuseg.mean_shift, image, 2),
+        lambda device: gpuseg.hierarchy(image, device=device).cut(3),
+        partial(gpuseg.normalized_cut, halves, 2, nodes="pixels"),
+        partial(gpuseg.feature_cut, points - 4.5),
+        lambda device: cluster.MeanShift(device=device).fit_predict(points[:, :2]),
+        lambda device: cluster.Felzenszwalb(device=device).fit_predict(points),
+    ):
+        with cupy.cuda.using_allocator(None):  # in CuPy's pool, memcheck would not see where an array ends
+            assert_array_equal(call(device="cuda"), call(device="cpu"))
+    assert sorted(launched) == KERNELS
 
 
 def test_only_a_few_counts_reach_the_host(fake_cupy):

@@ -53,6 +53,18 @@ def test_one_cluster_of_many_batches(backend, schedule):
     assert_array_equal(merged_labels(backend, *job), expected_labels(*job))
 
 
+@pytest.mark.parametrize("scale", [0.3, 3, 300])
+@pytest.mark.parametrize("shape", ["path", "star", "tree", "braid"])
+def test_long_chains_of_merges(backend, schedule, shape, scale):
+    """Nearly every edge adds one node to a growing region, which freezes now and then unless the scale is large."""
+    rng, node = np.random.default_rng(1), np.arange(1, 900)
+    above = {"path": node - 1, "star": node // 300, "tree": rng.integers(node), "braid": np.maximum(node - 5, 0)}[shape]
+    ends = np.concatenate([np.stack([node, above], axis=1), rng.integers(0, 900, (100, 2))]).astype(np.int32)
+    job = ends, np.concatenate([np.cumsum(rng.exponential(0.002, 899)), 2 * rng.random(100)]), 900, scale, 6
+    schedule(window=1000)
+    assert_array_equal(merged_labels(backend, *job, waiting=[450]), expected_labels(*job))
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 1000, 70_000])
 def test_argsort_tells_the_last_bit_and_then_the_ties(backend, count):
     rng = np.random.default_rng(count)

@@ -9,6 +9,7 @@ arrays of another device, and cooperative grids that do not fit. Floating-point 
 
 import builtins as _builtins
 import threading as _threading
+from contextlib import nullcontext as _nullcontext
 from types import ModuleType as _ModuleType
 from types import SimpleNamespace as _Namespace
 
@@ -156,6 +157,7 @@ cuda = _submodule(
         "cuda.driver",
         occupancyMaxActiveBlocksPerMultiprocessor=lambda kernel, threads, shared, /: _build.resident_blocks(threads),
     ),
+    using_allocator=lambda allocator: _nullcontext(),
     runtime=_submodule(
         "cuda.runtime",
         CUDARuntimeError=_CUDARuntimeError,

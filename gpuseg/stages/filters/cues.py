@@ -66,7 +66,7 @@ def find_cues(backend: Backend, planes: Array) -> Cues:
 
 def squared_slope(backend: Backend, planes: Array) -> Array:
     out = backend.xp.empty(planes.shape, np.float32)
-    backend.launch("squared_slope", out.size, planes, *(1, *planes.shape[1:])[-3:], out)
+    backend.launch("squared_slope", out.size, planes, *(1, 1, *planes.shape[1:])[-3:], out)
     return out
 
 
