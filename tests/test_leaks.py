@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import sys
 import tracemalloc
 
 import numpy as np
@@ -25,6 +26,7 @@ def growth(calls, count):
         for call in itertools.islice(itertools.cycle(calls), count):
             call(scene(rng, (24, 28)))
         gc.collect()
+        sys._clear_type_cache()  # it holds up to 4,096 names
         files = len(process.open_files())
         return np.array([tracemalloc.get_traced_memory()[0], process.memory_info().rss, process.num_threads(), files])
 
