@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from gpuseg.backend.threads import map_on_threads
 from gpuseg.twins._boxes import squared_gap
-from gpuseg.twins._jit import at, inline, twin
+from gpuseg.twins._jit import at, twin
 from gpuseg.twins._nearest import distance_between, offer
 
 LEAF = 24
@@ -74,16 +74,6 @@ def _may_reach(rows: np.ndarray, box: np.ndarray, points: np.ndarray, width: int
     return near
 
 
-@inline
-def _is_listed(indices: np.ndarray, distances: np.ndarray, start: int, k: int, other: int) -> bool:
-    place = start
-    while place < start + k and distances[at(place)] < np.inf:
-        if indices[at(place)] == other:
-            return True
-        place += 1
-    return False
-
-
 @twin
 def _rank(
     rows: np.ndarray,
@@ -105,7 +95,10 @@ def _rank(
             if candidate >= len(members):  # the tree's mark for none
                 break
             other = candidate if is_whole else members[at(candidate)]
-            if other != row and (is_new or not _is_listed(indices, distances, row * k, k, other)):
+            is_known = other == row
+            for place in range(row * k, row * k + (0 if is_new else k)):
+                is_known |= (indices[at(place)] == other) & (distances[at(place)] < np.inf)
+            if not is_known:
                 offer(indices, distances, row * k, k, other, distance_between(points, width, row, other))
         if distances[at(row * k + k - 1)] >= reach[query, -1] * SHORTFALL:
             rows[tied] = row
