@@ -18,6 +18,7 @@ import scipy.sparse
 from benchmarks.gpu_jobs import all_jobs
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.sources import FOLDER as KERNELS
 from gpuseg.bench.machine import describe_machine
 
 ROOT = Path(__file__).parents[1]
@@ -31,8 +32,9 @@ def run_checks():
     commands = {"tests": [*pytest, "-n", "auto", f"--maxprocesses={MOST_WORKERS}"]}
     outcomes = {}
     for tool in ("memcheck", "racecheck"):
-        if shutil.which("compute-sanitizer"):  # CuPy's own scan relies on warps that run in step
-            sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--kernel-name-exclude=kns=cupy_"]
+        if shutil.which("compute-sanitizer"):
+            ours = [f"--kernel-name=kne={path.stem}" for path in KERNELS.glob("*.cu")]  # the libraries' have warnings
+            sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", *ours]
             commands[tool] = [*sanitizer, *pytest, "tests/test_kernels.py::test_a_tour_of_every_kernel"]
         else:
             outcomes[tool] = "not run: compute-sanitizer, of the CUDA toolkit, is not on the PATH"

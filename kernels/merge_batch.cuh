@@ -151,8 +151,8 @@ __device__ inline u8 run_rounds(Batch& batch, const Rule& rule, bool open, int s
 __device__ inline u8 merge_batch(const Rule& rule, const Forest& forest, int node_a, int node_b, double weight) {
     __shared__ Batch batch;
     const int me = threadIdx.x;
-    Root roots[2] = {};
-    if (node_a != node_b) roots[0] = forest.root_of(node_a), roots[1] = forest.root_of(node_b);
+    Root roots[2] = {{node_a, {}}, {node_b, {}}};
+    if (node_a != node_b) forest.find(roots);
     const bool open = roots[0].index != roots[1].index;
     int slots[2] = {2 * me, 2 * me + 1};
     for (int side = 0; side < 2; ++side) {

@@ -15,24 +15,25 @@
 #include "grid_barrier.cuh"
 #include "merge_batch.cuh"
 
-struct Queued {
-    int item, owner, partner;
+struct __align__(16) Survivor {
+    int owner;    // the root of an end that the edge may change
+    int partner;  // that of its other end
     double weight;
 };
 
 struct Scratch {
-    u32* arrivals;  // (1), and padding
-    Node* nodes;    // (nodes)
-    Queued* queue;  // (span) each stretch's edges, by block
-    int* owner;     // (span) the root of an end that the edge may change
-    int* partner;   // (span) that of its other end
-    int* dealt;     // (span) the block that takes the edge
-    int* ticket;    // (span) how many earlier edges of its stretch that block takes
-    int* starts;    // (stretches, blocks + 1) where each block's edges start in the queue
+    u32* arrivals;        // (1), and padding
+    Node* nodes;          // (nodes)
+    Survivor* survivors;  // (span) by item
+    Survivor* queue;      // (span) each stretch's survivors, by block
+    int* items;           // (span) in step with the queue
+    int* dealt;           // (span) the block that takes the edge
+    int* ticket;          // (span) how many earlier edges of its stretch that block takes
+    int* starts;          // (stretches, blocks + 1) where each block's edges start in the queue
 
     __device__ Scratch(int* memory, i64 span, i64 count)
-        : arrivals((u32*)memory), nodes((Node*)memory + 1), queue((Queued*)(nodes + count)),
-          owner((int*)(queue + span)), partner(owner + span), dealt(partner + span), ticket(dealt + span),
+        : arrivals((u32*)memory), nodes((Node*)memory + 1), survivors((Survivor*)(nodes + count)),
+          queue(survivors + span), items((int*)(queue + span)), dealt(items + span), ticket(dealt + span),
           starts(ticket + span) {}
 };
 
@@ -45,6 +46,7 @@ struct Window {
     int length;
 
     __device__ double weight(int item) const { return weights[order[item]]; }
+    __device__ int2 pair(int item) const { return ((const int2*)ends)[order[item]]; }
     __device__ int stretch() const { return (length + gridDim.x * BLOCK - 1) / (gridDim.x * BLOCK) * BLOCK; }
 
     // Ends the window where the weight changes, so that a long run of ties gets windows to itself.
@@ -62,18 +64,21 @@ struct Window {
 
 __device__ void filter(const Window& window, double lowest, const Rule& rule, const Forest& forest,
                        const Scratch& scratch) {
+    int2 next = window.pair(min((int)thread_index(), window.length - 1));
     for (int item = thread_index(); item < window.length; item += thread_count()) {
-        const int2 ends = ((const int2*)window.ends)[window.order[item]];
-        const Root a = forest.root_of(ends.x), b = forest.root_of(ends.y);
+        Root ends[2] = {{next.x, {}}, {next.y, {}}};
+        if (item + thread_count() < window.length) next = window.pair(item + thread_count());
+        forest.find(ends);
+        const Root &a = ends[0], &b = ends[1];
         // A region that is live at the lowest weight may merge, and so be live again at any weight of the window.
         const bool changes_a = rule.changeable(a.region, lowest), changes_b = rule.changeable(b.region, lowest);
         u8 fate = a.index == b.index ? SETTLED : rule.judge(a.region, b.region, lowest);
         if (fate == DEFERRED && (changes_a || changes_b)) fate = UNDECIDED;
         window.fate[item] = fate;
         if (fate != UNDECIDED) continue;
-        scratch.owner[item] = changes_a ? a.index : b.index;
-        scratch.partner[item] = changes_a ? b.index : a.index;
+        const Survivor survivor = {changes_a ? a.index : b.index, changes_a ? b.index : a.index, window.weight(item)};
         if (changes_a && changes_b) forest.join_clusters(a.index, b.index);
+        scratch.survivors[item] = survivor;
     }
 }
 
@@ -93,23 +98,25 @@ __device__ void merge_ties(const Window& window, double weight, const Rule& rule
                            const Scratch& scratch) {
     for (int item = thread_index(); item - lane_index() < window.length; item += thread_count()) {
         const bool open = item < window.length && window.fate[item] == UNDECIDED;
-        const bool merges = open && forest.nodes[scratch.partner[item]].size > 0;
+        const bool merges = open && forest.nodes[scratch.survivors[item].partner].size > 0;
         if (open && !merges) window.fate[item] = DEFERRED;
-        join_head(merges ? scratch.owner[item] : -1, forest);
-        join_head(merges ? scratch.partner[item] : -1, forest);
+        join_head(merges ? scratch.survivors[item].owner : -1, forest);
+        join_head(merges ? scratch.survivors[item].partner : -1, forest);
     }
     grid_barrier(scratch.arrivals);
     for (int item = thread_index(); item < window.length; item += thread_count()) {
+        const u8 fate = window.fate[item];
+        if (fate != UNDECIDED && fate != DEFERRED) continue;
+        const int2 pair = window.pair(item);
+        Root ends[2] = {{pair.x, {}}, {pair.y, {}}};
+        forest.find(ends);
         // Threads that reach the same root all store the same values, and most find them there already.
-        if (window.fate[item] == DEFERRED) {
-            for (int side = 0; side < 2; ++side) {
-                const Root root = forest.root_of(window.ends[2 * window.order[item] + side]);
-                if (root.region.size > 0) forest.nodes[root.index].size = -root.region.size;
-            }
-        } else if (window.fate[item] == UNDECIDED) {
-            const Root root = forest.root_of(scratch.owner[item]);
-            const double limit = weight + rule.threshold(abs(root.region.size));
-            if (root.region.limit != limit) forest.nodes[root.index].limit = limit;
+        if (fate == DEFERRED) {
+            for (const Root& end : ends)
+                if (end.region.size > 0) forest.nodes[end.index].size = -end.region.size;
+        } else {
+            const double limit = weight + rule.threshold(abs(ends[0].region.size));
+            if (ends[0].region.limit != limit) forest.nodes[ends[0].index].limit = limit;
             window.fate[item] = SETTLED;
         }
     }
@@ -123,7 +130,7 @@ __device__ void deal(const Window& window, const Forest& forest, const Scratch& 
     for (int item = begin + threadIdx.x; item - (int)threadIdx.x < end; item += BLOCK) {
         const bool open = item < end && window.fate[item] == UNDECIDED;
         int block = -1;
-        if (open) block = (scramble(forest.head_of(scratch.owner[item])) >> 12) % gridDim.x;
+        if (open) block = (scramble(forest.head_of(scratch.survivors[item].owner)) >> 12) % gridDim.x;
         if (!__syncthreads_or(open)) continue;
         const u32 peers = lanes_with(block);
         int before = 0;
@@ -138,10 +145,11 @@ __device__ void deal(const Window& window, const Forest& forest, const Scratch& 
     counts_to_starts<MAX_BLOCKS>(starts);
     for (u32 block = threadIdx.x; block <= gridDim.x; block += BLOCK)
         scratch.starts[blockIdx.x * (gridDim.x + 1) + block] = begin + starts[block];
-    for (int item = begin + threadIdx.x; item < end; item += BLOCK)
-        if (window.fate[item] == UNDECIDED)
-            scratch.queue[begin + starts[scratch.dealt[item]] + scratch.ticket[item]] = {
-                item, scratch.owner[item], scratch.partner[item], window.weight(item)};
+    for (int item = begin + threadIdx.x; item < end; item += BLOCK) {
+        if (window.fate[item] != UNDECIDED) continue;
+        const int place = begin + starts[scratch.dealt[item]] + scratch.ticket[item];
+        scratch.queue[place] = scratch.survivors[item], scratch.items[place] = item;
+    }
 }
 
 __device__ void merge_clusters(const Window& window, const Rule& rule, const Forest& forest, const Scratch& scratch) {
@@ -157,18 +165,21 @@ __device__ void merge_clusters(const Window& window, const Rule& rule, const For
     }
     counts_to_starts<MAX_BLOCKS>(starts);
 
-    const auto fetch = [&](int place) {
-        if (place >= starts[MAX_BLOCKS]) return Queued{-1, 0, 0, 0};
+    const auto place_of = [&](int turn) {
+        if (turn >= starts[MAX_BLOCKS]) return -1;
         int stretch = 0;
-        for (int step = MAX_BLOCKS / 2; step; step /= 2) stretch += starts[stretch + step] <= place ? step : 0;
-        return scratch.queue[sources[stretch] + place - starts[stretch]];
+        for (int step = MAX_BLOCKS / 2; step; step /= 2) stretch += starts[stretch + step] <= turn ? step : 0;
+        return sources[stretch] + turn - starts[stretch];
     };
-    Queued next = fetch(threadIdx.x);
+    int place = place_of(threadIdx.x);
+    Survivor next = place < 0 ? Survivor{} : scratch.queue[place];
     for (int done = 0; done < starts[MAX_BLOCKS]; done += BLOCK) {
-        const Queued edge = next;
-        next = fetch(done + BLOCK + threadIdx.x);  // it arrives while this batch is merged
+        const Survivor edge = next;
+        const int item = place < 0 ? -1 : scratch.items[place];
+        place = place_of(done + BLOCK + threadIdx.x);
+        next = place < 0 ? Survivor{} : scratch.queue[place];  // it arrives while this batch is merged
         const u8 fate = merge_batch(rule, forest, edge.owner, edge.partner, edge.weight);
-        if (edge.item >= 0) window.fate[edge.item] = fate;
+        if (item >= 0) window.fate[item] = fate;
     }
 }
 
@@ -179,8 +190,7 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
     const Rule rule = {scale, min_size, table, entries};
     const Scratch scratch(memory, span, nodes);
     const Forest forest = {scratch.nodes};
-    for (i64 node = thread_index(); node < nodes; node += thread_count())
-        forest.nodes[node] = {parent[node] == node ? ~(int)node : parent[node], size[node], limit[node]};
+    forest.copy_in(nodes, parent, size, limit);
 
     for (i64 start = 0; start < count;) {
         Window window = {ends, weights, order + start, fate + start, (int)min(span, count - start)};
@@ -195,8 +205,5 @@ merge_edges(i64 count, const int* ends, const double* weights, const i64* order,
     }
 
     grid_barrier(scratch.arrivals);
-    for (i64 node = thread_index(); node < nodes; node += thread_count()) {
-        const Node found = forest.nodes[node];
-        parent[node] = found.above < 0 ? (int)node : found.above, size[node] = found.size, limit[node] = found.limit;
-    }
+    forest.copy_out(nodes, parent, size, limit);
 }

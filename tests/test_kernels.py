@@ -94,14 +94,17 @@ def wrong_runs(fake_cupy):
     return wrong
 
 
-def test_no_thread_schedule_changes_the_labels(fake_cupy):
+def test_no_thread_schedule_changes_the_labels(fake_cupy, schedule):
+    schedule(window=4096)
     assert wrong_runs(fake_cupy) == 0
     expected = reference.felzenszwalb(NOISE)
     for fake_cupy.schedule_seed in range(6):
         assert_array_equal(gpuseg.felzenszwalb(NOISE), expected)
 
 
-def test_a_planted_race_is_caught(fake_cupy, monkeypatch):
+def test_a_planted_race_is_caught(fake_cupy, schedule, monkeypatch):
+    schedule(window=4096)
+
     def racy_source(kernel):
         source = sources.kernel_source(kernel)
         atomic = "atomicCAS(&nodes[goes].above, ~goes, ~kept)"

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuseg.backend.devices import CPU
+from gpuseg.backend.devices import CPU, select_backend
+from gpuseg.stages.merging.banded_merge import BandedGrid
 from gpuseg.stages.merging.forest import find_regions, hold, raster_labels, singletons
+from gpuseg.stages.merging.grid import forward_offsets, grid_edges
 from gpuseg.stages.merging.merge import DEFERRED, Edges, by_evidence, by_size, merge, select
 from tests import reference
 
@@ -63,6 +65,24 @@ def test_long_chains_of_merges(backend, schedule, shape, scale):
     job = ends, np.concatenate([np.cumsum(rng.exponential(0.002, 899)), 2 * rng.random(100)]), 900, scale, 6
     schedule(window=1000)
     assert_array_equal(merged_labels(backend, *job, waiting=[450]), expected_labels(*job))
+
+
+def test_a_gpu_lists_few_edges_between_the_same_regions(cupy):
+    backend, rng = select_backend("cuda"), np.random.default_rng(0)
+    planes, quadrants = rng.random((1, 16, 64)), np.add.outer(np.arange(16) // 4 * 256, np.arange(64) // 16 * 16)
+    forest = singletons(backend, cupy.ones(1024, np.int32), 9.0)._replace(parent=cupy.asarray(quadrants.ravel(), "i4"))
+    grid, everything = BandedGrid(backend, cupy.asarray(planes), forward_offsets(2, 2)), [slice(0, 1024)]
+    grid._find_live_roots(everything, by_evidence(9.0), forest, 0.0)
+    ends, weights = map(CPU.adopt, grid._edges(everything, by_evidence(9.0), 0.0, np.inf))
+    all_ends, all_weights = grid_edges(CPU, planes, forward_offsets(2, 2))
+
+    def lightest(ends, weights):
+        falling = sorted(zip(weights.tolist(), np.sort(ends).tolist(), strict=True), reverse=True)
+        return {(a, b): weight for weight, (a, b) in falling if a != b}
+
+    expected = lightest(quadrants.take(all_ends), all_weights)
+    assert lightest(ends, weights) == expected
+    assert len(ends) < 2 * len(expected)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 1000, 70_000])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_sums
 from tests import reference
@@ -27,3 +28,11 @@ def test_touching_regions(backend, shape, connectivity):
     pairs, pair_of = map(CPU.adopt, distinct_pairs(backend, found.regions, 12))
     assert list(map(tuple, pairs.tolist())) == sorted({tuple(sorted((flat[u], flat[v]))) for u, v in expected})
     assert_array_equal(pairs[pair_of], np.sort(labels.take(CPU.adopt(found.pixels)), axis=1))
+
+
+@pytest.mark.parametrize("method", [gpuseg.felzenszwalb, gpuseg.mean_shift, gpuseg.normalized_cut])
+def test_a_line_is_cut_near_its_step(method, device):
+    line = np.repeat(np.array([20, 200], np.uint8), 30)
+    labels = method(line, n_segments=2, channel_axis=None, device=device)
+    assert_array_equal(labels[:27], 1)
+    assert_array_equal(labels[33:], 2)

@@ -13,8 +13,8 @@ from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.sources import OPTIONS, Parameter, constant, kernel_source
 
 BLOCK, MOST_RESIDENT = constant("prelude.cuh", "BLOCK"), constant("grid_barrier.cuh", "MAX_BLOCKS")
-WINDOWS = 128  # more windows shorten the merge's serial path, and each costs three grid barriers
-SMALLEST_WINDOW = 4096
+# More windows shorten the merge's serial path and keep its nodes in the cache, and each costs three grid barriers.
+WINDOWS, SMALLEST_WINDOW, LARGEST_WINDOW = 32, 1 << 16, 1 << 18
 LARGEST_TILE = 1 << 28
 SMALLEST_TILE = 1 << 16
 BAND_WORK = 1 << 27  # numbers touched; it only bounds the size of temporary arrays
@@ -100,7 +100,7 @@ class CudaBackend(Backend):
         return min(max(self.free_memory() // (2 * bytes_per_pixel), SMALLEST_TILE), LARGEST_TILE)
 
     def window_span(self, edges: int) -> int:
-        return max(-(-edges // WINDOWS), SMALLEST_WINDOW)
+        return min(max(edges // WINDOWS, SMALLEST_WINDOW), LARGEST_WINDOW, edges + 1)
 
     def free_memory(self) -> int:
         return self.xp.cuda.Device(self.index).mem_info[0] + self.xp.get_default_memory_pool().free_bytes()

@@ -24,7 +24,7 @@ from gpuseg.inputs import Picture
 from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 from gpuseg.stages.merging.grid_merge import working_bytes
 
-ROUND_PIXELS = 1 << 25  # enough to make the launches' own cost small; more would only hold more host memory
+ROUND_PIXELS = 1 << 26  # enough to make the launches' own cost small; more would only hold more host memory
 ROUND_IMAGES = 512
 DECODED_AHEAD = 128
 PARCEL_BYTES, PARCEL_IMAGES = 1 << 23, 16  # handing over small images one by one would take longer than the GPU does

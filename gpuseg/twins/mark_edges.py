@@ -1,4 +1,4 @@
-"""The twin of ``kernels/mark_edges.cu``. Its inner loops have no branches, so they vectorise."""
+"""The twin of ``kernels/mark_edges.cu``. It keeps repeated pairs, so that its loops have no branches and vectorise."""
 
 import numpy as np
 
@@ -18,6 +18,7 @@ def mark_edges(
     keys: np.ndarray,
     directions: int,
     reach: np.ndarray,
+    row: int,
     either: int,
     low: float,
     high: float,

@@ -36,18 +36,18 @@ class BandedGrid:
         self._backend, self._floor, self._pixels, self._directions = backend, floor, math.prod(shape), len(offsets)
         self._reach, self._keys = _reach(backend, shape, offsets), backend.xp.empty(self._pixels, np.int32)
         self._grid = planes, len(planes), self._pixels, backend.adopt(steps), self._keys
-        self._band_edges = max(self._pixels // PIXELS_PER_EDGE, SMALLEST_BAND)
+        self._row, self._band_edges = shape[-1], max(self._pixels // PIXELS_PER_EDGE, SMALLEST_BAND)
         self._is_sampled = self._pixels * self._directions > self._band_edges
         if self._is_sampled:
             self._sample_ends, self._sample_weights = self._sample(planes.reshape(len(planes), -1), steps)
 
     def merge(self, rule: Rule, forest: Forest) -> None:
         """Run every edge through a rule, lightest first and then by id."""
-        backend, low = self._backend, self._floor
+        backend, low, wanted = self._backend, self._floor, self._band_edges
         slabs = backend.bands(self._pixels, self._directions)
         while self._directions:
             self._find_live_roots(slabs, rule, forest, low)
-            high = self._band_end(rule, low)
+            high = self._band_end(rule, low, wanted)
             if high == low:  # a great many ties, which need no sorting and so may go in parts
                 high, step = math.nextafter(low, math.inf), -(-self._band_edges // self._directions)
                 for part in pairwise([*range(0, self._pixels, step), self._pixels]):
@@ -56,6 +56,8 @@ class BandedGrid:
             else:
                 edges = self._edges(slabs, rule, low, high)
                 merge(backend, edges, backend.argsort(edges.weights), rule, forest)
+                # Where many edges were left out as repeats, the next band may be wider.
+                wanted = int(self._band_edges * np.clip(wanted / max(len(edges.weights), 1), 1, 2))
             del edges
             if (low := high) == math.inf:
                 break
@@ -78,20 +80,20 @@ class BandedGrid:
 
         self._backend.map(find, slabs)
 
-    def _band_end(self, rule: Rule, low: float) -> float:
-        """Return the weight before which about a band's worth of edges are open. No label depends on it."""
+    def _band_end(self, rule: Rule, low: float, wanted: int) -> float:
+        """Return the weight before which about so many edges are open. No label depends on it."""
         if not self._is_sampled:
             return math.inf
         a, b = CPU.adopt(self._keys.take(self._sample_ends))  # host sync: the sample
         is_open = (a != b) & ((a & b if rule.min_size else a | b) >= 0) & (self._sample_weights >= low)
-        weights, share = self._sample_weights[is_open], SAMPLES * self._band_edges // (self._pixels * self._directions)
+        weights, share = self._sample_weights[is_open], SAMPLES * wanted // (self._pixels * self._directions)
         return float(np.partition(weights, share)[share]) if len(weights) > share else math.inf
 
     def _edges(self, slabs: list[slice], rule: Rule, low: float, high: float) -> Edges:
         """Return the open edges from ``low`` up to but without ``high``, in order of id."""
         backend, xp = self._backend, self._backend.xp
         squares = 0.0 if low == self._floor else _least_square(low), _least_square(high)
-        test = self._directions, self._reach, min(rule.min_size, 1), *squares
+        test = self._directions, self._reach, self._row, min(rule.min_size, 1), *squares
 
         def in_slab(slab: slice) -> Edges:
             count = slab.stop - slab.start

@@ -60,7 +60,7 @@ def merge(backend: Backend, edges: Edges, order: Array, rule: Rule, forest: Fore
     """
     xp, nodes, span = backend.xp, len(forest.parent), backend.window_span(len(order))
     stretches = min(-(-span // _BLOCK), _MOST_BLOCKS)
-    scratch = xp.empty(4 * (1 + nodes) + 10 * span + stretches * (_MOST_BLOCKS + 1), np.int32)
+    scratch = xp.empty(4 * (1 + nodes) + 11 * span + stretches * (_MOST_BLOCKS + 1), np.int32)
     scratch[:1] = 0
     fate = xp.empty(len(order), np.uint8)
     table = xp.empty(0, np.float64) if rule.table is None else rule.table
