@@ -70,6 +70,11 @@ def all_jobs(photo_folder, bsds_folder, smoke):
     def points(count, centres):
         return lambda: inputs.point_blobs(max(count // few, 300), centres)[0]
 
+    def batch(method, size, images, count):
+        run, images = partial(gpuseg.segment_batch, method=method), list(islice(cycle(images), 2 if smoke else count))
+        name = f"{method}, batch of {size}"
+        return Job(name, lambda: images, run, from_host=True, runs=3, part=lambda images: images[: count // 8])
+
     def gigapixel():
         mosaic = Mosaic(photos, math.isqrt(10**9 // (50_000 if smoke else 1)))
         return mosaic.copy_to(np.empty(mosaic.shape, np.uint8))
@@ -90,22 +95,9 @@ def all_jobs(photo_folder, bsds_folder, smoke):
         Job("hierarchy, 4K", lambda: largest, hierarchy, same_regions),
         Job("8 eigenvectors, 1 MP", partial(grid, 2), values, same_values, runs=3),
         Job("feature_cut, 3,600 × 384", partial(inputs.feature_map, 15 if smoke else 60), gpuseg.feature_cut),
-        Job(
-            "batch of 4K",
-            lambda: [largest] * (2 if smoke else 64),
-            gpuseg.segment_batch,
-            from_host=True,
-            runs=3,
-            part=lambda images: images[:8],
-        ),
-        Job(
-            "batch of 481 × 321",
-            lambda: list(islice(cycle(small), 4 if smoke else 4000)),
-            gpuseg.segment_batch,
-            from_host=True,
-            runs=3,
-            part=lambda images: images[:400],
-        ),
+        batch("felzenszwalb", "4K", [largest], 64),
+        batch("felzenszwalb", "481 × 321", small, 4000),
+        batch("mean_shift", "481 × 321", small, 1000),
         Job("felzenszwalb, 256³", volume, partial(felzenszwalb, channel_axis=None)),
         Job("felzenszwalb in feature space, 4 MP", lambda: photo, partial(felzenszwalb, form="features"), runs=3),
         Job("MeanShift, 200,000 points", points(200_000, 3), fit(cluster.MeanShift), runs=3),

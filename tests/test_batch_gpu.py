@@ -43,8 +43,8 @@ def stack_sizes(monkeypatch):
             raise stack.backend.xp.cuda.memory.OutOfMemoryError(1, 0)
         return real(stack, **options)
 
-    sizes, real = Sizes(), gpu.felzenszwalb_stack
-    monkeypatch.setattr(gpu, "felzenszwalb_stack", limited)
+    sizes, real = Sizes(), gpu.STACK_METHODS["felzenszwalb"]
+    monkeypatch.setitem(gpu.STACK_METHODS, "felzenszwalb", limited)
     return sizes
 
 
@@ -71,6 +71,25 @@ def test_a_large_stack_is_merged_in_bands(cupy, monkeypatch):
     monkeypatch.setattr(grid_merge, "LARGEST_SORTED", PIXELS)
     monkeypatch.setattr(grid_merge, "merge_in_tiles", None)
     assert_array_equal(segment_batch(images, min_size=3), expected)
+
+
+@pytest.mark.parametrize(
+    ("images", "options", "searches"),
+    [
+        (STACK, {"min_size": 40, "start_label": 5}, 1),
+        (STACK[..., 0] / 255, {"mask": STACK[..., 1] % 5 > 0, "spacing": (1, 2)}, 1),
+        (STACK[..., 0] * np.arange(300, 308)[:, None, None], {}, 8),  # each has its own range
+        (STACK, {"data_range": 50}, 8),
+    ],
+)
+def test_mean_shift_shares_launches_where_no_label_changes(cupy, monkeypatch, images, options, searches):
+    launched, launch = [], cuda.CudaBackend.launch
+    monkeypatch.setattr(cuda.CudaBackend, "launch", lambda *call: (launched.append(call[1]), launch(*call)))
+    on_gpu, on_cpu = (
+        segment_batch(images, "mean_shift", spatial_radius=3, **options, device=device) for device in ("cuda", "cpu")
+    )
+    assert_array_equal(on_gpu, on_cpu)
+    assert launched.count("shift_points") == searches
 
 
 def test_device_arrays_stay_on_their_device(fake_cupy, expected):

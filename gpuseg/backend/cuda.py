@@ -82,7 +82,12 @@ class CudaBackend(Backend):
         return self.xp.argsort(keys.view(np.int64) if keys.dtype == np.float64 else keys, kind="stable")
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return [function(item) for item in items]
+        results: list[Result] = []
+        for item in items:
+            if results:  # host sync: a wait for a long queue of launches could not be interrupted
+                self.xp.cuda.get_current_stream().synchronize()
+            results.append(function(item))
+        return results
 
     def bands(self, rows: int, work_per_row: int) -> list[slice]:
         step = max(BAND_WORK // max(work_per_row, 1), 1)

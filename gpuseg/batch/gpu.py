@@ -19,7 +19,7 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch.job import Job, Work
-from gpuseg.batch.stack import felzenszwalb_stack
+from gpuseg.batch.stack import STACK_METHODS
 from gpuseg.inputs import Picture
 from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 from gpuseg.stages.merging.grid_merge import working_bytes
@@ -189,7 +189,7 @@ class GpuPipeline:
             if shares_launches:
                 stack = Stack(backend, pixels, mask, group.pictures)
                 options = {name: value for name, value in self.job.options.items() if name != "n_segments"}
-                self._hand_over(group, felzenszwalb_stack(stack, **options))
+                self._hand_over(group, STACK_METHODS[self.job.method](stack, **options))
                 return
             for row, (work, picture) in enumerate(zip(group.works, group.pictures, strict=True)):
                 own_mask = None if mask is None or picture.mask is None else mask[row]
@@ -200,7 +200,8 @@ class GpuPipeline:
         """An image that fills a round gains nothing by it, and labels that may pass 32 bits differ in type."""
         pixels, start_label = group.works[0].pixels, self.job.options.get("start_label")
         fits = isinstance(start_label, int) and start_label + pixels <= LARGEST_LABEL and pixels <= ROUND_PIXELS
-        return self.job.method == "felzenszwalb" and self.job.options["n_segments"] is None and fits
+        job = self.job
+        return fits and job.method in STACK_METHODS and job.options["n_segments"] is None and job.needs_only_labels
 
     def _hand_over(self, group: Group, labels: Array) -> None:
         download = self.transfers.download(labels) if group.on_host else None

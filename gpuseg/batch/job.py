@@ -63,6 +63,11 @@ class Job:
         self.method, self.options = method, defaults | options
         self.channel_axis, _, self.data_range, self.device = map(self.options.pop, _PICTURE_OPTIONS)
 
+    @property
+    def needs_only_labels(self) -> bool:
+        """Whether the method's labels, however they are found, can stand in for :meth:`compute`."""
+        return True
+
     def load(self, work: Work) -> None:
         if isinstance(work.source, str | os.PathLike):
             work.source = read_image(work.source)

@@ -1,15 +1,20 @@
-"""Felzenszwalb's method on many images of one shape at once."""
+"""The methods that take many images of one shape at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpuseg.backend import Array
 from gpuseg.checks import whole_number
+from gpuseg.inputs import Picture
 from gpuseg.inputs.axes import relative_spacing
+from gpuseg.inputs.picture import reopen
 from gpuseg.methods.forms import DEFAULT_SCALE, check_form, segmenter
+from gpuseg.methods.mean_shift import mean_shift
+from gpuseg.methods.mode_search import check_search, kept_bytes
 from gpuseg.stages.filters.stack import Stack
 from gpuseg.stages.merging.criterion import check_criterion
+from gpuseg.stages.shifting.modes import ORDINARY_VALUE, largest_colour
 
 
 def felzenszwalb_stack(
@@ -43,3 +48,31 @@ def felzenszwalb_stack(
             return stack.number_apart(segmenter(stack, spacings.pop(), sigma, chosen)(criterion, 1), start_label)
         segmenters = (segmenter(picture, given or picture.spacing, sigma, chosen) for picture in stack.apart())
         return backend.xp.stack([segment(criterion, start_label) for segment in segmenters])
+
+
+def mean_shift_stack(stack: Stack, *, min_size: int, start_label: int, spacing: Any, **searching: Any) -> Array:
+    """Return each image's ``int32`` labels, on the stack's device.
+
+    The images are laid end to end, further apart than a window reaches. They go one by one if their ranges or spacings
+    differ, or if a colour is so far out of range that it would coarsen the other images' fixed point.
+    """
+    backend, (images, rows, *rest) = stack.backend, stack.shape
+    start_label = whole_number("start_label", start_label)
+
+    def segment(picture: Picture, start_label: int) -> Array:
+        on_device = picture._replace(give_back=backend.adopt)
+        return mean_shift(on_device, min_size=min_size, start_label=start_label, spacing=spacing, **searching)
+
+    with backend.active():
+        if images > 1:
+            first = reopen(stack.apart(1)[0], kept_bytes, spacing)
+            search = check_search(first, **searching)
+            gap = math.ceil(search.window.spatial_radius / first.spacing[0]) + 1
+            joined = stack.end_to_end(gap) if gap <= rows else None
+            if joined and largest_colour(joined, search.in_lab) <= ORDINARY_VALUE:
+                return stack.number_apart(segment(joined, 1).reshape(images, -1, *rest)[:, :rows], start_label)
+        return backend.xp.stack([segment(picture, start_label) for picture in stack.apart()])
+
+
+#: Each takes a stack, and its method's options but for ``n_segments``.
+STACK_METHODS: dict[str, Callable[..., Array]] = {"felzenszwalb": felzenszwalb_stack, "mean_shift": mean_shift_stack}

@@ -91,6 +91,10 @@ class FileJob(Job):
     def wants(self, output: Output) -> bool:
         return output.name in self.files.layout.places
 
+    @property
+    def needs_only_labels(self) -> bool:
+        return not any(map(self.wants, self.outputs))
+
     def load(self, work: Work) -> None:
         task: Task = work.task
         content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input

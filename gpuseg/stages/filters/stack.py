@@ -38,13 +38,24 @@ class Stack:
         """The distinct spacings of the images."""
         return {picture.spacing for picture in self._pictures}
 
-    def apart(self) -> list[Picture]:
-        """Return each image alone, on the stack's device."""
+    def apart(self, first: int | None = None) -> list[Picture]:
+        """Return each image alone, or the first few, on the stack's device."""
         pixels, masks = self._whole.pixels, self._whole.mask
         return [
             picture._replace(backend=self.backend, pixels=pixels[:, row], mask=None if masks is None else masks[row])
-            for row, picture in enumerate(self._pictures)
+            for row, picture in enumerate(self._pictures[:first])
         ]
+
+    def end_to_end(self, gap: int) -> Picture | None:
+        """Return the images as one, each followed along its first axis by ``gap`` missing rows, if they are alike."""
+        if self._ranges is not None or len(self.spacings) > 1:
+            return None
+        xp, whole, (images, rows, *rest) = self.backend.xp, self._whole, self.shape
+        pixels = xp.zeros((self.channels, images, rows + gap, *rest), whole.pixels.dtype)
+        mask = xp.zeros(pixels.shape[1:], bool)
+        pixels[:, :, :rows], mask[:, :rows] = whole.pixels, True if whole.mask is None else whole.mask
+        shape = images * (rows + gap), *rest
+        return whole._replace(pixels=pixels.reshape(-1, *shape), mask=mask.reshape(shape), complete=False)
 
     def read(self, box: Box) -> Array:
         """Return what :meth:`Picture.read` gives for each image."""

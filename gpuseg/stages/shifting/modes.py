@@ -12,6 +12,7 @@ from gpuseg.inputs import Picture
 from gpuseg.stages.filters.colour import to_lab
 
 VECTOR = 16  # points that the CPU twin reads and sums at once
+LONGEST_STEP = 1 << 34  # samples in one step of a box's pixels; Ctrl-C waits for a GPU to finish a box
 ORDINARY_VALUE = 512  # no colour inside the data range is larger
 LONGEST_SPAN, LARGEST_WINDOW = 256, 65_536  # in samples; sums over a window then fit in 32 bits
 
@@ -125,7 +126,8 @@ def _boxes(picture: Picture, box: Box, window: Window) -> list[Box]:
     """Pixels take very different times, so each thread gets several boxes."""
     pixels = math.prod(box_shape(box))
     tile = picture.backend.tile_pixels(pixels, 1)
-    return Tiling.of_box(box, tile if tile >= pixels else max(tile * 64 // math.prod(window.spans), 256)).boxes
+    samples = math.prod(window.spans)
+    return Tiling.of_box(box, LONGEST_STEP // samples if tile >= pixels else max(tile * 64 // samples, 256)).boxes
 
 
 def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float) -> _Features:
