@@ -18,7 +18,7 @@ import numpy as _np
 from . import build as _build
 
 # The tables below define `all`, `any`, `abs`, `max`, `min`, `round` and `sum` in this module, hiding Python's.
-__version__ = "14.3.0"
+__version__ = "14.2.0"
 schedule_seed = 0
 
 _DEVICE_COUNT = 2
