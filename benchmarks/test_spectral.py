@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-import scipy.linalg
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from benchmarks.inputs import feature_map, grid_affinity
+from benchmarks.sweep.peers import token_cut
 from gpuseg import feature_cut, graph
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
@@ -101,16 +101,6 @@ def test_cut_of_a_graph_the_size_of_a_region_graph(benchmark, nodes, n_segments,
 @pytest.fixture(scope="module")
 def features(smoke):
     return feature_map(15 if smoke else 60)
-
-
-def token_cut(features):
-    rows = features.reshape(-1, features.shape[-1])
-    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    affinity = np.where(rows @ rows.T > 0.2, 1, 1e-5)
-    degree = np.diag(affinity.sum(axis=1))
-    vector = scipy.linalg.eigh(degree - affinity, degree, subset_by_index=[1, 2])[1][:, 0]
-    upper = vector > vector.mean()
-    return 1 + (upper != upper[0]).reshape(features.shape[:-1])
 
 
 @pytest.mark.benchmark(group="two-way cut of features")

@@ -1,0 +1,1 @@
+"""Every public function, estimator and command beside its peers: ``python -m benchmarks.sweep --help``."""
