@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 import warnings
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from benchmarks import inputs
@@ -31,7 +31,7 @@ def main():
         measure.ENOUGH = 0
     warnings.simplefilter("ignore")  # the peers have much to say of these inputs
     photos = list(inputs.named_photos(options.photos, options.smoke).values())
-    scene_of = lru_cache(maxsize=64)(lambda kind, pixels: Scene(photos, kind, pixels))
+    scene_of = lru_cache(maxsize=64)(partial(Scene, photos))
 
     results = []
     with tempfile.TemporaryDirectory() as folder:

@@ -229,6 +229,6 @@ JOBS = [
     Job("io.write_labels, TIFF", write(io.write_labels, ".tif"), kinds=BYTES),
     command("felzenszwalb", OPENCV_GRAPH),
     command("mean-shift", OPENCV_FILTER),
-    command("normalized-cut", OPENCV_GRAPH),
+    command("normalized-cut", SKIMAGE_CUT),
     command("hierarchy", OPENCV_GRAPH),
 ]

@@ -1,5 +1,6 @@
 """Times and peak memory of one job."""
 
+import math
 import os
 import pickle
 import signal
@@ -72,7 +73,7 @@ def growth(job, scene_of, folder):
     """Return the time and the peak of allocated memory, at the largest size and at a tenth of it."""
     found = {"pixels": [], "seconds": [], "bytes": []}
     for pixels in (job.largest // 10, job.largest):
-        scene = scene_of("photo", pixels)
+        scene = scene_of("photo", pixels, cell=max(math.isqrt(job.largest // 10) // 6, 1))
         call = job.calls(scene, folder)[0]
         tracemalloc.start()
         call()

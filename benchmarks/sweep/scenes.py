@@ -12,13 +12,16 @@ KINDS = ("photo", "grey", "16-bit", "float", "8 bands", "masked", "flat", "noisy
 
 
 class Scene:
-    """About ``pixels`` pixels of one of the ``KINDS``, cut from a mosaic of the photographs."""
+    """About ``pixels`` pixels of one of the ``KINDS``: a mosaic of squares from the middles of the photographs.
 
-    def __init__(self, photos, kind, pixels):
+    Scenes with one ``cell``, the side of those squares, have the same kind of detail at any size.
+    """
+
+    def __init__(self, photos, kind, pixels, cell=None):
         rng, side = np.random.default_rng(0), math.isqrt(pixels)
         self.kind, self.mask = kind, None
         #: What a peer gets that takes only ``uint8`` RGB.
-        self.rgb = _rgb(_middle(photos, side), kind, rng)
+        self.rgb = _rgb(_mosaic(photos, side, cell or max(side // 4, 64)), kind, rng)
         self.image = _stored(self.rgb, kind, rng)
         self.shape = self.rgb.shape[:2]
         if kind == "masked":
@@ -53,9 +56,7 @@ class Scene:
         return np.sin(self.points @ waves + np.arange(384)).astype(np.float32).reshape(*self.shape, -1)
 
 
-def _middle(photos, side):
-    """Return a square with the same kind of detail at any size: the mosaic's cells are a quarter of its side."""
-    cell = max(side // 4, 1)
+def _mosaic(photos, side, cell):
     tops = [np.maximum(np.array(photo.shape[:2]) - cell, 0) // 2 for photo in photos]
     cells = [photo[top:, left:][:cell, :cell] for photo, (top, left) in zip(photos, tops, strict=True)]
     return Mosaic(cells, side)[slice(0, side), slice(0, side)]
