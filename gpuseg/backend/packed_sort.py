@@ -4,14 +4,18 @@ Each key's leading bits and its index share one word, and the words are sorted. 
 agree, and which are out of order by their other bits, are then sorted again by those bits.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from gpuseg.backend.threads import map_on_threads
+from gpuseg.backend.threads import map_on_threads, threads_at_hand
 from gpuseg.twins._checkpoint import checkpoint
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
 
 LONGEST_SORT = 1 << 24  # words; Ctrl-C waits for one call of NumPy
+LEAST_SHARE = 1 << 16  # words; fewer are not worth handing to another thread
+SHORT_RUN = 48  # up to this many keys are put in order by insertion
 
 
 def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
@@ -19,26 +23,48 @@ def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     index_bits = len(keys).bit_length()
     dropped = max(int(keys.max(initial=0)).bit_length() + index_bits - 64, 0)
     words = np.empty_like(keys)
-    _pack(keys, at(dropped), at(index_bits), words)
-    _sort(words)
-    places, rest = np.empty(len(keys), np.int64), np.empty_like(keys)
-    unsorted = _unpack(keys, keys if ties is None else ties, at(dropped), at(index_bits), words, places, rest)
-    order = words.view(np.int64)
-    if unsorted:
-        places, rest = places[:unsorted], rest[:unsorted]
-        if ties is not None:
-            rest = rest.take(_reorder(order, places, ties.take(order.take(places))))
-        _reorder(order, places, rest)
-    return order
+    if ties is None and not dropped:
+        _pack(keys, at(0), at(index_bits), words)
+        _sort(words, _shares(words))
+        words &= at((1 << index_bits) - 1)
+        return words.view(np.int64)
+
+    # A flat area's edges all weigh 0. They come first, and are in order already.
+    zeros = 0 if ties is not None else _pack_zeros_first(keys, at(dropped), at(index_bits), words)
+    if not zeros:
+        _pack(keys, at(dropped), at(index_bits), words)
+    rest, shares = words[zeros:], _shares(words[zeros:])
+    _sort(rest, shares)
+    parts = [rest]
+    if shares > 1:  # no run of equal leading bits is divided
+        firsts = rest[np.arange(shares) * len(rest) // shares] >> at(index_bits) << at(index_bits)
+        parts = [rest[start:stop] for start, stop in pairwise([*np.searchsorted(rest, firsts), len(rest)])]
+    map_on_threads(lambda part: _finish(keys, ties, dropped, index_bits, part), parts)
+    return words.view(np.int64)
 
 
-def _sort(words: np.ndarray) -> None:
+def _shares(words: np.ndarray) -> int:
+    return 1 if len(words) < 2 * LEAST_SHARE else min(threads_at_hand(), len(words) // LEAST_SHARE)
+
+
+def _sort(words: np.ndarray, shares: int) -> None:
     checkpoint()
-    if len(words) <= LONGEST_SORT:
+    if len(words) <= LONGEST_SORT and shares == 1:
         words.sort()
     else:
         words.partition(middle := len(words) // 2)
-        map_on_threads(_sort, [words[:middle], words[middle:]])
+        map_on_threads(lambda half: _sort(half, (shares + 1) // 2), [words[:middle], words[middle:]])
+
+
+def _finish(keys: np.ndarray, ties: np.ndarray | None, dropped: int, index_bits: int, words: np.ndarray) -> None:
+    """Turn sorted words into the indices of their keys, in the exact order."""
+    places, rest = np.empty(len(words), np.int64), np.empty_like(words)
+    unsorted = _unpack(keys, keys if ties is None else ties, at(dropped), at(index_bits), words, places, rest)
+    if unsorted:
+        order, places, rest = words.view(np.int64), places[:unsorted], rest[:unsorted]
+        if ties is not None:
+            rest = rest.take(_reorder(order, places, ties.take(order.take(places))))
+        _reorder(order, places, rest)
 
 
 def _reorder(order: np.ndarray, places: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -55,6 +81,22 @@ def _pack(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) ->
 
 
 @twin
+def _pack_zeros_first(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) -> int:
+    """If many keys are 0, list their indices and then the other keys' words, and return their number."""
+    zeros = 0
+    for index in range(len(keys)):
+        zeros += keys[index] == 0
+    if 4 * zeros < len(keys):
+        return 0
+    front, back = 0, zeros
+    for index in range(len(keys)):
+        is_zero = keys[index] == 0
+        words[at(front if is_zero else back)] = keys[index] >> dropped << index_bits | at(index)
+        front, back = front + is_zero, back + 1 - is_zero
+    return zeros
+
+
+@twin
 def _unpack(
     keys: np.ndarray,
     ties: np.ndarray,
@@ -64,26 +106,48 @@ def _unpack(
     places: np.ndarray,
     rest: np.ndarray,
 ) -> int:
-    """Reduce the words to indices. List the places of runs still out of order, with new keys that will sort them."""
+    """Reduce the words to indices, and sort the short runs of equal leading bits.
+
+    Lists the places of the long runs that are still out of order, with new keys that will sort them.
+    """
     index_mask, dropped_mask = (at(1) << index_bits) - at(1), (at(1) << dropped) - at(1)
-    listed, runs, start, work = 0, at(0), 0, 0
-    while start < len(words) - 1:
-        stop = start + 1
-        while stop < len(words) and words[at(stop)] ^ words[at(start)] <= index_mask:
+    # The first loops have no branches, so their cache misses overlap.
+    tied, follows, work = 0, False, 0
+    for place in range(len(words) - 1):
+        precedes = words[place] ^ words[place + 1] <= index_mask
+        places[at(tied)] = place
+        tied, follows = tied + (precedes | follows), precedes
+    if follows:
+        places[at(tied)] = len(words) - 1
+        tied += 1
+    seconds = np.empty(tied, np.uint64)
+    for item in range(tied):
+        index = words[at(places[item])] & index_mask
+        rest[item], seconds[item] = keys[index], ties[index]
+        work = pace(work + CACHE_MISS)
+
+    listed, runs, start = 0, at(0), 0
+    while start < tied:
+        stop, ordered = start + 1, True
+        while stop < tied and rest[at(stop)] ^ rest[at(start)] <= dropped_mask:
+            key, last = rest[at(stop)], rest[at(stop - 1)]
+            ordered &= (last < key) | (last == key) & (seconds[at(stop - 1)] <= seconds[at(stop)])
             stop += 1
-        if stop - start > 1:
-            last_key, last_tie, ordered = at(0), at(0), True
-            for place in range(start, stop):
-                index = words[at(place)] & index_mask
-                key, tie = runs << dropped | keys[index] & dropped_mask, ties[index]
-                places[at(listed + place - start)], rest[at(listed + place - start)] = place, key
-                ordered &= (last_key < key) | (last_key == key) & (last_tie <= tie)
-                last_key, last_tie = key, tie
-            if not ordered:
-                listed += stop - start
-                runs += at(1)
-            work = pace(work + (stop - start) * CACHE_MISS)
-        start = stop
+        if not ordered and stop - start <= SHORT_RUN:
+            shift = places[at(start)] - start
+            for item in range(start + 1, stop):
+                key, tie, word, hole = rest[at(item)], seconds[at(item)], words[at(item + shift)], item
+                while hole > start and (rest[at(hole - 1)], seconds[at(hole - 1)]) > (key, tie):
+                    rest[at(hole)], seconds[at(hole)] = rest[at(hole - 1)], seconds[at(hole - 1)]
+                    words[at(hole + shift)] = words[at(hole - 1 + shift)]
+                    hole -= 1
+                rest[at(hole)], seconds[at(hole)], words[at(hole + shift)] = key, tie, word
+        elif not ordered:
+            for item in range(start, stop):
+                places[at(listed)], rest[at(listed)] = places[at(item)], runs << dropped | rest[at(item)] & dropped_mask
+                listed += 1
+            runs += at(1)
+        start, work = stop, pace(work + (stop - start) * CACHE_MISS)
     for place in range(len(words)):
         words[place] &= index_mask
     return listed
