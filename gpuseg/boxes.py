@@ -87,6 +87,15 @@ class Tiling:
         return cls([_divide(length, count) for length, count in zip(shape, counts, strict=True)])
 
     @classmethod
+    def contiguous(cls, shape: Sequence[int], parts: int) -> "Tiling":
+        """Divide an image into about so many boxes, each of which is one stretch of its raster order."""
+        cuts = []
+        for length in shape:
+            cuts.append(_divide(length, min(parts, length)))
+            parts = -(-parts // length)
+        return cls(cuts)
+
+    @classmethod
     def regular(cls, shape: Sequence[int], sides: Sequence[int]) -> "Tiling":
         """Divide an image into boxes with these sides, but for the last along each axis."""
         return cls([[*range(0, length, side), length] for length, side in zip(shape, sides, strict=True)])

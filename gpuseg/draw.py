@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend import Array
+from gpuseg.boxes import Box, box_shape, grow, within
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
-from gpuseg.stages.regions.borders import region_sums
+from gpuseg.inputs.picture import survey_pixels
+from gpuseg.stages.regions.borders import region_sums, small_numbers
 
 __all__ = ["boundaries", "mean_color"]
 
@@ -60,15 +62,17 @@ def boundaries(
         raise ValueError(f"color={color!r} does not suit the picture; give 1 or {channels} numbers from 0 to 255")
     with backend.active():
         labels = _take_labels(picture, labels)
-        on_line = backend.xp.zeros(picture.shape, bool)
-        for axis in range(labels.ndim):
-            before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
-            on_line[before] |= labels[before] != labels[after]
-        ink = backend.adopt(ink.reshape(-1, *[1] * labels.ndim))
-        if as_rgb8:
-            drawn = backend.xp.where(on_line, _bytes(picture, ink), _rgb8(picture, picture.read(picture.box)))
-            return picture.give_back(_channels_last(picture, drawn))
-        return picture.give_back_pixels(backend.xp.where(on_line, picture.encode(ink), picture.pixels))
+        ink = backend.adopt(np.resize(ink, channels))
+        ink, canvas = _bytes(picture, ink) if as_rgb8 else picture.encode(ink), _Canvas(picture, as_rgb8)
+
+        def paint(box: Box) -> None:
+            canvas.copy(box)
+            line = _on_line(picture, labels, box)
+            for plane, shade in zip(canvas.planes[:, *box], ink, strict=True):
+                backend.xp.copyto(plane, shade, where=line)
+
+        backend.map(paint, picture.strips(2 + picture.channels))
+        return canvas.result()
 
 
 def mean_color(
@@ -93,18 +97,76 @@ def mean_color(
     picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 24 * channels + 16)
     backend, xp = picture.backend, picture.backend.xp
     with backend.active():
-        region, regions = _number_from_zero(picture, _take_labels(picture, labels))
-        values, present = picture.read(picture.box), picture.present(picture.box)
-        values[:, ~present] = 0
-        # In fixed point, so that the sums are the same in any order. 30 bits is finer than float32.
-        unit = 2.0 ** (30 - math.frexp(max(float(abs(values).max()), 255))[1])
-        values *= unit
-        fixed = xp.rint(values, out=values).astype(np.int32)
-        sums = region_sums(backend, xp.where(present, region, regions), regions + 1, fixed)
-        means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) / unit).T
-        if as_rgb8:
-            return picture.give_back(_channels_last(picture, _rgb8(picture, means).take(region, axis=1) * present))
-        return picture.give_back_pixels(xp.where(present, picture.encode(means).take(region, axis=1), picture.pixels))
+        region, regions = small_numbers(backend, _take_labels(picture, labels))
+        means, canvas = _means(picture, region, regions), _Canvas(picture, as_rgb8)
+        shades = xp.ascontiguousarray((_rgb8(picture, means) if as_rgb8 else picture.encode(means)).T)
+
+        def paint(box: Box) -> None:
+            canvas.pixels[box] = shades.take(region[box], axis=0)
+            if not picture.complete:
+                missing = ~picture.present(box)
+                for channel, plane in enumerate(canvas.planes[:, *box]):
+                    xp.copyto(plane, np.uint8(0) if as_rgb8 else picture.pixels[channel][box], where=missing)
+
+        backend.map(paint, picture.strips(2 + picture.channels))
+        return canvas.result()
+
+
+class _Canvas:
+    """A drawing with its channels last: in the image's own dtype, or else ``uint8`` RGB."""
+
+    def __init__(self, picture: Picture, as_rgb8: bool) -> None:
+        xp, self._picture, self._as_rgb8 = picture.backend.xp, picture, as_rgb8
+        channels, dtype = (3, np.uint8) if as_rgb8 else (picture.channels, picture.pixels.dtype)
+        self.pixels = xp.empty((*picture.shape, channels), dtype)
+        self.planes = xp.moveaxis(self.pixels, -1, 0)
+
+    def copy(self, box: Box) -> None:
+        """Copy a box of the image."""
+        picture = self._picture
+        if self._as_rgb8 and not (picture.is_bytes and picture.complete and picture.channels == 3):
+            self.planes[:, *box] = _rgb8(picture, picture.read(box))
+        else:
+            self.planes[:, *box] = picture.pixels[:, *box]
+
+    def result(self) -> Any:
+        picture = self._picture
+        return picture.give_back(self.pixels) if self._as_rgb8 else picture.give_back_pixels(self.planes)
+
+
+def _on_line(picture: Picture, labels: Array, box: Box) -> Array:
+    """Return True for each pixel of a box whose label differs from the next one's along some axis."""
+    wider = grow(box, 1, picture.shape)
+    labels, line = labels[wider], picture.backend.xp.zeros(box_shape(wider), bool)
+    for axis in range(labels.ndim):
+        before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
+        line[before] |= labels[before] != labels[after]
+    return line[within(box, wider)]
+
+
+def _means(picture: Picture, region: Array, regions: int) -> Array:
+    """Return each region's mean working values, as ``(channels, regions + 1)``."""
+    backend, xp, (low, high) = picture.backend, picture.backend.xp, picture.data_range
+    # In fixed point, so that the sums are the same in any order. 30 bits is finer than float32.
+    found = survey_pixels(backend, picture.pixels, picture.mask)
+    peaks = [abs(end - low) * 255 / (high - low or 1) for end in (found.least, found.most) if math.isfinite(end)]
+    unit = 1.0 if picture.is_bytes else 2.0 ** (30 - math.frexp(max([255, *peaks]))[1])
+    fixed = xp.empty(picture.pixels.shape, np.int32)
+    counted = region if picture.complete else xp.empty_like(region)
+
+    def fill(box: Box) -> None:
+        if not picture.complete:
+            counted[box] = xp.where(present := picture.present(box), region[box], regions)
+        if picture.is_bytes:
+            fixed[:, *box] = picture.pixels[:, *box]
+        else:
+            values = picture.read(box) if picture.complete else xp.where(present, picture.read(box), 0)
+            values *= unit
+            fixed[:, *box] = xp.rint(values, out=values)
+
+    backend.map(fill, picture.strips(2 + picture.channels))
+    sums = region_sums(backend, counted, regions + 1, fixed)
+    return (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) / unit).T
 
 
 def _take_labels(picture: Picture, labels: Any) -> Array:
@@ -116,15 +178,6 @@ def _take_labels(picture: Picture, labels: Any) -> Array:
     return picture.backend.adopt(array)
 
 
-def _number_from_zero(picture: Picture, labels: Array) -> tuple[Array, int]:
-    """Return labels as small ``int32`` numbers, and a bound on them."""
-    least, most = int(labels.min()), int(labels.max())
-    if least >= 0 and most <= labels.size:
-        return labels.astype(np.int32, order="C"), most + 1
-    distinct, numbers = picture.backend.xp.unique(labels.ravel(), return_inverse=True)
-    return numbers.astype(np.int32).reshape(labels.shape), len(distinct)
-
-
 def _bytes(picture: Picture, values: Array) -> Array:
     xp = picture.backend.xp
     return xp.rint(xp.fmax(values, 0).clip(0, 255)).astype(np.uint8)  # fmax turns NaN black
@@ -134,7 +187,3 @@ def _rgb8(picture: Picture, values: Array) -> Array:
     if len(values) >= 3:
         return _bytes(picture, values[:3])
     return picture.backend.xp.repeat(_bytes(picture, values[:1]), 3, axis=0)
-
-
-def _channels_last(picture: Picture, planes: Array) -> Array:
-    return picture.backend.xp.stack(list(planes), axis=-1)

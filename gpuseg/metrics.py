@@ -29,7 +29,7 @@ class Scores(NamedTuple):
 
 
 class _Regions(NamedTuple):
-    """Each pixel's region as a small number, and each region's area. Some areas may be 0."""
+    """Each run's region as a small number, and each region's area. Some areas may be 0."""
 
     ids: np.ndarray
     areas: np.ndarray
@@ -58,8 +58,9 @@ def scores(labels: Any, truths: Any) -> Scores:
     """
     labels = _as_labels(labels, "labels")
     truths = _as_truths(truths, labels.shape)
-    regions = _regions(labels)
-    return Scores(*np.mean([_compare(regions, _regions(truth)) for truth in truths], axis=0).tolist())
+    flat = labels.ravel()
+    changes = flat[1:] != flat[:-1]
+    return Scores(*np.mean([_compare(flat, changes, truth.ravel()) for truth in truths], axis=0).tolist())
 
 
 def covering(labels: Any, truths: Any) -> float:
@@ -144,34 +145,39 @@ def _as_truths(truths: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
     return arrays
 
 
-def _regions(labels: np.ndarray) -> _Regions:
-    flat = labels.ravel()
-    low, high = int(flat.min()), int(flat.max())
-    if high - low < flat.size and max(-low, high) < 2**62:
-        index = flat.astype(np.int64)
+def _regions(labels: np.ndarray, lengths: np.ndarray) -> _Regions:
+    low, high = int(labels.min()), int(labels.max())
+    if high - low < 4 * labels.size and max(-low, high) < 2**62:
+        index = labels.astype(np.int64)
         index -= low
-        return _Regions(index, np.bincount(index))
-    _, index, areas = np.unique(flat, return_inverse=True, return_counts=True)
-    return _Regions(index.astype(np.int64, copy=False), areas)
+    else:
+        index = np.unique(labels, return_inverse=True)[1].astype(np.int64, copy=False)
+    return _Regions(index, np.bincount(index, lengths))
 
 
-def _overlaps(found: _Regions, true: _Regions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _overlaps(found: _Regions, true: _Regions, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The filled cells of the contingency table: the found region, the true region and their shared area."""
     pairs = found.ids * len(true.areas)
     pairs += true.ids
     if len(found.areas) * len(true.areas) <= 4 * len(pairs):
-        table = np.bincount(pairs)
-        cells = np.flatnonzero(table)
+        table = np.bincount(pairs, lengths)
+        cells = np.flatnonzero(table != 0)
         shared = table[cells]
     else:
-        cells, shared = np.unique(pairs, return_counts=True)
+        cells, cell_of = np.unique(pairs, return_inverse=True)
+        shared = np.bincount(cell_of, lengths)
     rows, columns = np.divmod(cells, len(true.areas))
-    return rows, columns, shared.astype(np.float64)
+    return rows, columns, shared
 
 
-def _compare(found: _Regions, true: _Regions) -> Scores:
-    rows, columns, shared = _overlaps(found, true)
-    found_area, true_area, n_pixels = found.areas[rows], true.areas[columns], len(found.ids)
+def _compare(labels: np.ndarray, changes: np.ndarray, truth: np.ndarray) -> Scores:
+    """Count in runs of pixels along which neither label changes. ``changes`` is where those of ``labels`` do."""
+    n_pixels = len(labels)
+    lasts = np.append(np.flatnonzero(changes | (truth[1:] != truth[:-1])), n_pixels - 1)
+    lengths = np.diff(lasts, prepend=-1).astype(np.float64)
+    found, true = _regions(labels.take(lasts), lengths), _regions(truth.take(lasts), lengths)
+    rows, columns, shared = _overlaps(found, true, lengths)
+    found_area, true_area = found.areas[rows], true.areas[columns]
     best = np.zeros(len(true.areas))
     np.maximum.at(best, columns, shared / (found_area + true_area - shared))
     # A pixel disagrees with each pixel that is in just one of its two regions.

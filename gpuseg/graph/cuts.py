@@ -7,6 +7,8 @@ from gpuseg.checks import one_of, whole_number
 from gpuseg.inputs.arrays import take_array
 from gpuseg.inputs.matrices import open_affinity
 from gpuseg.stages import spectral
+from gpuseg.stages.regions.borders import small_numbers
+from gpuseg.stages.spectral.blocks import in_order_of_appearance
 from gpuseg.stages.spectral.graphs import sparse_graph
 from gpuseg.stages.spectral.options import check_tol
 from gpuseg.stages.spectral.scores import SCORES, score
@@ -107,8 +109,8 @@ def cut_value(affinity: Any, labels: Any, *, criterion: str = "normalized_cut", 
     if given.size != matrix.shape[0]:
         raise ValueError(f"labels has shape {given.shape}; give one for each of the {matrix.shape[0]} nodes")
     with backend.active():
-        distinct, segment = backend.xp.unique(backend.adopt(given).ravel(), return_inverse=True)  # host sync
-        return score(sparse_graph(backend, matrix), segment, len(distinct), criterion)
+        segment, count = small_numbers(backend, backend.adopt(given).ravel())
+        return score(sparse_graph(backend, matrix), *in_order_of_appearance(backend, segment, count), criterion)
 
 
 def cheeger_bounds(affinity: Any, *, tol: float = 1e-6, device: str = "auto") -> tuple[float, float]:

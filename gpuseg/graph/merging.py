@@ -58,8 +58,16 @@ def felzenszwalb(
 
 
 def _edges(backend: Backend, matrix: Any) -> Edges:
-    """Return an edge for each stored entry, in order of the lesser node and then the greater."""
+    """Return the stored entries as edges, in order of the lesser node and then the greater."""
     xp, rows, columns = backend.xp, rows_of_entries(backend, matrix), matrix.indices
+    mirror = matrix.T.tocsr()
+    mirror.sum_duplicates()
+    if xp.array_equal(matrix.indptr, mirror.indptr) and xp.array_equal(columns, mirror.indices):  # host syncs
+        # Of two edges between the same nodes, the later can merge nothing.
+        upper = xp.flatnonzero(rows < columns)  # host sync: one count
+        ends = xp.stack([rows.take(upper), columns.take(upper)], axis=1).astype(np.int32, copy=False)
+        return Edges(ends, xp.minimum(matrix.data.take(upper), mirror.data.take(upper)) + 0.0)  # never -0.0
+    del mirror
     ends = xp.stack([xp.minimum(rows, columns), xp.maximum(rows, columns)], axis=1).astype(np.int32, copy=False)
     order = backend.argsort(ends[:, 0].astype(np.int64) * matrix.shape[0] + ends[:, 1])
     return Edges(ends.take(order, axis=0), matrix.data.take(order) + 0.0)  # never -0.0

@@ -50,10 +50,18 @@ class Picture(NamedTuple):
         """The whole image."""
         return tuple(slice(0, length) for length in self.shape)
 
+    @property
+    def is_bytes(self) -> bool:
+        """Whether the pixels are ``uint8``, and their own working values."""
+        return self.pixels.dtype == np.uint8 and self.data_range == (0, 255)
+
+    def strips(self, work_per_pixel: int) -> list[Box]:
+        """Divide the image for ``backend.map``. Threads play no part, so sums over the parts repeat."""
+        return Tiling.contiguous(self.shape, len(self.backend.bands(math.prod(self.shape), work_per_pixel))).boxes
+
     def present(self, box: Box) -> Array:
         """Return False for each missing pixel of a box."""
-        finite = self.backend.xp.isfinite(self.pixels[:, *box]).all(axis=0)
-        return finite if self.mask is None else finite & self.mask[box]
+        return ranges.present(self.backend, self.pixels[:, *box], None if self.mask is None else self.mask[box])
 
     def read(self, box: Box, scale: Array | None = None) -> Array:
         """Return a box's working values, on which black to white is 0 to 255: contiguous, with NaN where missing.
@@ -63,7 +71,7 @@ class Picture(NamedTuple):
         planes, (low, high) = self.pixels[:, *box].astype(np.float64, order="C"), self.data_range
         if not self.complete:
             planes = self.backend.xp.where(self.present(box), planes, np.nan)
-        if scale is None and self.data_range == (0, 255) and self.pixels.dtype == np.uint8:
+        if scale is None and self.is_bytes:
             return planes  # scaling would change nothing
         black, span = (low, high - low or 1) if scale is None else scale
         planes -= black

@@ -26,13 +26,21 @@ class Survey(NamedTuple):
     complete: bool = True
 
 
+def present(backend: Backend, values: Array, mask: Array | None) -> Array:
+    """Return False for each pixel of ``(channels, *shape)`` values that is masked, or not finite in some channel."""
+    xp = backend.xp
+    if values.dtype.kind != "f":
+        return xp.ones(values.shape[1:], bool) if mask is None else mask.copy()
+    finite = xp.isfinite(values, out=xp.empty(values.shape, bool)).all(axis=0)  # plane by plane, which is faster
+    return finite if mask is None else finite & mask
+
+
 def survey(backend: Backend, values: Array, mask: Array | None) -> Survey:
     """Look over ``(channels, *shape)`` values. Each number that it returns is a host sync."""
     xp, complete = backend.xp, mask is None
     least, most = float(values.min()), float(values.max())
     if not (complete and math.isfinite(least) and math.isfinite(most)):
-        present = xp.isfinite(values).all(axis=0)
-        values, complete = values[:, present if mask is None else present & mask], False
+        values, complete = values[:, present(backend, values, mask)], False
         if not values.size:
             return Survey(complete=False)
         least, most = float(values.min()), float(values.max())

@@ -9,8 +9,8 @@ from gpuseg.checks import whole_number
 from gpuseg.inputs import DataRange, open_picture
 from gpuseg.methods.forms import DEFAULT_SCALE, check_form, segmenter
 from gpuseg.stages.merging.criterion import check_criterion
-from gpuseg.stages.regions.leaves import connected_pieces
 from gpuseg.stages.regions.merge_down import merge_down
+from gpuseg.stages.regions.pieces import connected_pieces
 
 
 def felzenszwalb(

@@ -11,9 +11,9 @@ from gpuseg.checks import whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture, reopen
 from gpuseg.methods.nodes import KEPT_BYTES, Nodes, check_linking, find_nodes
 from gpuseg.stages import spectral
-from gpuseg.stages.regions.leaves import connected_pieces
 from gpuseg.stages.regions.merge_down import check_n_segments, merge_down, paint_groups
 from gpuseg.stages.regions.merge_tree import merge_regions
+from gpuseg.stages.regions.pieces import connected_pieces
 from gpuseg.stages.regions.pixel_graph import PixelOptions
 from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups
 

@@ -43,6 +43,13 @@ class Labels:
         for sides in itertools.product(*touched):
             tile = tuple(itertools.starmap(slice, sides))
             part, (numbers, label_of) = overlap(tile, box), map(self._scratch.view, self._tiles[corner(tile)])
-            labels[within(part, box)] = label_of.take(numbers[within(part, tile)])
+            _paint(labels[within(part, box)], label_of, numbers[within(part, tile)])
         self.on_read(labels.size)
         return labels
+
+
+def _paint(labels: np.ndarray, label_of: np.ndarray, numbers: np.ndarray) -> None:
+    def paint(box: Box) -> None:
+        labels[box] = label_of.take(numbers[box])
+
+    CPU.map(paint, Tiling.contiguous(labels.shape, len(CPU.bands(labels.size, 2))).boxes if labels.size else [])

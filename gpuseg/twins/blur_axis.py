@@ -5,6 +5,7 @@ import numpy as np
 from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, inline, twin
 
+SHORT_LINE = 16
 RUN = 1024  # elements that stay in the first-level cache while each tap is added
 
 
@@ -29,6 +30,19 @@ def blur_axis(
     out: np.ndarray,
 ) -> None:
     work = 0
+    if inner == 1 and length <= SHORT_LINE:  # every line is reflected alike, so the long loop goes across them
+        for block in range(0, count // kept, RUN // kept):
+            lines = range(block, min(block + RUN // kept, count // kept))
+            for position in range(kept):
+                for line in lines:
+                    out[at(line * kept + position)] = source[at(line * length + skip + position)] * taps[0]
+                for r in range(radius, 0, -1):
+                    left, right = reflect(skip + position - r, length), reflect(skip + position + r, length)
+                    for line in lines:
+                        pair = source[at(line * length + left)] + source[at(line * length + right)]
+                        out[at(line * kept + position)] += pair * taps[r]
+            work = pace(work + (radius + 1) * RUN)
+        return
     for outer in range(count // (kept * inner)):
         line, position = outer * length * inner, skip
         while position < skip + kept:

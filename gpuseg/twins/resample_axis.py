@@ -19,10 +19,34 @@ def resample_axis(
     taps: int,
     out: np.ndarray,
 ) -> None:
-    if inner > 1:
+    if inner < SHORTEST_RUN and (inner > 1 or kept < SHORTEST_RUN):
+        _one_by_one(count, source, length, inner, kept, first, weights, taps, out)
+    elif inner > 1:
         _across_rows(count, source, length, inner, kept, first, weights, taps, out)
     else:
         _along_rows(count, source, length, kept, first, weights, taps, out)
+
+
+@twin
+def _one_by_one(
+    count: int,
+    source: np.ndarray,
+    length: int,
+    inner: int,
+    kept: int,
+    first: np.ndarray,
+    weights: np.ndarray,
+    taps: int,
+    out: np.ndarray,
+) -> None:
+    """For a picture too thin for a vector loop."""
+    for line in range(count // (kept * inner)):
+        for i in range(inner):
+            for position in range(kept):
+                total, start = np.float32(0), (line * length + first[position]) * inner + i
+                for tap in range(taps):
+                    total += source[at(start + tap * inner)] * weights[at(tap * kept + position)]
+                out[at((line * kept + position) * inner + i)] = total
 
 
 @twin

@@ -38,9 +38,15 @@ def colour_planes(backend: Backend, planes: Array) -> tuple[Array, float]:
         planes = planes[:1]  # grey counts the same however it is stored
     if len(planes) != 3:
         return planes, 1 / math.sqrt(len(planes))
-    lab = to_lab(backend, planes.astype(np.float64)).astype(np.float32)
-    lab[1:] *= CHROMA_GAIN
-    return lab, 1.0
+    rgb = planes.reshape(3, -1)
+    lab = backend.xp.empty(rgb.shape, np.float32)
+
+    def convert(band: slice) -> None:
+        lab[:, band] = to_lab(backend, rgb[:, band].astype(np.float64, order="C"))
+        lab[1:, band] *= CHROMA_GAIN
+
+    backend.map(convert, backend.bands(rgb.shape[1], 16))
+    return lab.reshape(planes.shape), 1.0
 
 
 def find_cues(backend: Backend, planes: Array) -> Cues:

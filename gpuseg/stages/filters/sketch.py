@@ -54,7 +54,7 @@ def sketch_of(picture: Picture, cells: float = CELLS) -> Sketch:
 
 def read_narrow(picture: Picture, box: Box) -> Array:
     """Return a box's working values as ``float32``, with NaN where missing."""
-    if picture.complete and picture.pixels.dtype == np.uint8 and picture.data_range == (0, 255):
+    if picture.complete and picture.is_bytes:
         return picture.pixels[:, *box].astype(np.float32, order="C")
     return picture.read(box).clip(-BRIGHTEST, BRIGHTEST).astype(np.float32)
 

@@ -23,6 +23,15 @@ class Crossings(NamedTuple):
     regions: Array
 
 
+def small_numbers(backend: Backend, labels: Array) -> tuple[Array, int]:
+    """Return any integer labels as ``int32`` numbers from 0 up, not all of them used, and a bound on them."""
+    least, most = int(labels.min()), int(labels.max())  # host sync: two numbers
+    if least >= 0 and most <= labels.size:
+        return labels.astype(np.int32, order="C", copy=False), most + 1
+    distinct, numbers = backend.xp.unique(labels.ravel(), return_inverse=True)
+    return numbers.astype(np.int32).reshape(labels.shape), len(distinct)
+
+
 def region_sums(backend: Backend, region: Array, regions: int, values: Array) -> Array:
     """Add up ``(channels, *region.shape) int32`` values by ``int32`` region, from 0 to ``regions - 1``.
 
@@ -38,7 +47,7 @@ def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     xp, shape = backend.xp, labels.shape
 
     def along(offset: Sequence[int]) -> Array:
-        here, there = _overlap(offset), _overlap([-step for step in offset])
+        here, there = neighbours_at(offset)
         differs = xp.zeros(shape, bool)
         xp.not_equal(labels[here], labels[there], out=differs[here])
         pixel = xp.flatnonzero(differs).astype(np.int32)  # host sync: one count
@@ -53,9 +62,10 @@ def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     return Crossings(pixels, regions)
 
 
-def _overlap(offset: Sequence[int]) -> tuple[slice, ...]:
-    """Return the pixels that have a neighbour at this offset."""
-    return tuple(slice(1 if step < 0 else 0, -1 if step > 0 else None) for step in offset)
+def neighbours_at(offset: Sequence[int]) -> list[tuple[slice, ...]]:
+    """Return the pixels that have a neighbour at an offset of at most one step an axis, and those neighbours."""
+    sides = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
+    return [tuple(sides[sign * step] for step in offset) for sign in (1, -1)]
 
 
 def distinct_pairs(backend: Backend, ends: Array, regions: int) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from gpuseg.stages.merging.grid import forward_offsets, grid_edges
 from gpuseg.stages.merging.grid_merge import merge_in_bands
 from gpuseg.stages.merging.merge import Edges, by_evidence, by_size
 from gpuseg.stages.merging.tiled_merge import merge_in_tiles
+from gpuseg.stages.regions.pieces import connected_pieces
 
 # Felzenszwalb's parameters, on a sketch.
 SCALE, SIGMA, MIN_SIZE = 60.0, 0.4, 20
@@ -63,9 +64,9 @@ def given_regions(picture: Picture, regions: Any) -> Array:
     if labels.dtype.kind == "f":
         raise TypeError(f"regions has dtype {labels.dtype}; give integer labels")
     labels = backend.adopt(labels).astype(np.int64)
-    if int(labels.max()) - (least := int(labels.min())) < 2**52:  # host sync: two numbers
+    if int(labels.max()) - (least := int(labels.min())) < 2**62:  # host sync: two numbers
         labels -= least
-    else:  # too far apart for float64 to tell every two apart
+    else:  # no number is free to mark the missing pixels
         labels = backend.xp.unique(labels, return_inverse=True)[1].reshape(picture.shape)
     return connected_pieces(backend, (labels + 1) * present_pixels(picture), len(picture.shape))
 
@@ -74,15 +75,6 @@ def present_pixels(picture: Picture) -> Array:
     if picture.complete:
         return picture.backend.xp.ones(picture.shape, bool)
     return picture.present(picture.box)
-
-
-def connected_pieces(backend: Backend, labels: Array, connectivity: int, min_size: int = 0) -> Array:
-    """Give each connected piece of each region a label of its own. Those under ``min_size`` join a neighbour."""
-
-    def read(box: Box) -> Array:
-        return backend.xp.where(labels[box] == 0, np.nan, labels[box].astype(np.float64))[None]
-
-    return _merge_grid(backend, read, labels.shape, connectivity, 0.0, min_size)
 
 
 def subdivided(backend: Backend, labels: Array, side: int, connectivity: int) -> Array:
@@ -114,20 +106,8 @@ def _felzenszwalb(
     min_size: float,
     ridges: Array | None = None,
 ) -> Array:
-    return _merge_grid(backend, read, shape, 1, SCALE * fineness, round(min_size), ridges)
-
-
-def _merge_grid(
-    backend: Backend,
-    read: Callable[[Box], Array],
-    shape: Sequence[int],
-    connectivity: int,
-    scale: float,
-    min_size: int,
-    ridges: Array | None = None,
-) -> Array:
     """Run Felzenszwalb's merge on the planes that ``read`` gives. An edge also weighs the ``ridges`` at its ends."""
-    xp, offsets = backend.xp, forward_offsets(len(shape), connectivity)
+    xp, offsets, scale, min_size = backend.xp, forward_offsets(len(shape), 1), SCALE * fineness, round(min_size)
     if len(shape) == 3 and ridges is None:
         planes = xp.ascontiguousarray(read(tuple(slice(0, length) for length in shape)))
         return merge_in_bands(backend, planes, offsets, Criterion(scale, min_size), 1)

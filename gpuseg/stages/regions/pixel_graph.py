@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backend import Array
+from gpuseg.backend import Array, Backend
 from gpuseg.boxes import Box
 from gpuseg.checks import number, one_of, positive_number
 from gpuseg.inputs import Picture
@@ -50,27 +50,42 @@ def pixel_graph(picture: Picture, options: PixelOptions) -> Any:
     present = present_pixels(picture)
     weigh = _gaussian(picture, options) if options.affinity == "gaussian" else _contour(picture, present)
     weights = xp.zeros((2 * len(offsets), *shape))  # a plane for each step, backward ones first, in raster order
+    boxes = picture.strips(8)
 
-    def fill(index: int) -> None:
+    def fill(task: tuple[int, Box]) -> None:
+        index, box = task
         offset = offsets[index]
-        here, there = _shifted(shape, offset, (0,) * len(shape)), _shifted(shape, offset, offset)
+        here, there = _pairs(shape, box, offset)
         distance = math.hypot(*np.multiply(offset, picture.spacing))
         # Beyond the radius, a link across thick slices weakens only as their faces shrink, so that they stay joined.
         within = min(distance, options.radius)
         nearness = math.exp(-(min(within / options.sigma_space, 100) ** 2)) * (within / distance)
-        links = xp.where(present[here] & present[there], weigh(offset, here, there), 0).astype(np.float64) * nearness
+        links = weigh(offset, here, there).astype(np.float64, copy=False)
+        links *= nearness
+        if not picture.complete:
+            links = xp.where(present[here] & present[there], links, 0)
         weights[len(offsets) + index][here] = weights[len(offsets) - 1 - index][there] = links
 
-    backend.map(fill, range(len(offsets)))
+    backend.map(fill, list(itertools.product(range(len(offsets)), boxes)))
     steps = np.array(offsets, np.int64).reshape(-1, len(shape)) @ [math.prod(shape[i + 1 :]) for i in range(len(shape))]
-    steps = backend.adopt(np.concatenate([-steps[::-1], steps]).astype(np.int32))
-    weights = weights.reshape(len(steps), pixels)
-    starts = xp.zeros(pixels + 1, np.int32)
-    starts[1:] = xp.cumsum((weights != 0).sum(axis=0, dtype=np.int32), dtype=np.int32)
-    weights = weights.T.ravel()
-    kept = xp.flatnonzero(weights != 0)  # host sync: one count
-    columns = (xp.arange(pixels, dtype=np.int32)[:, None] + steps).take(kept)
-    return backend.sparse.csr_array((weights.take(kept), columns, starts), shape=(pixels, pixels))
+    return _matrix(backend, weights.reshape(2 * len(steps), pixels), np.concatenate([-steps[::-1], steps]))
+
+
+def _matrix(backend: Backend, weights: Array, steps: np.ndarray) -> Any:
+    """Return the CSR matrix in which ``weights[i, pixel]``, unless it is 0, lies ``steps[i]`` off the diagonal."""
+    xp, (planes, pixels), steps = backend.xp, weights.shape, backend.adopt(steps.astype(np.int32))
+    starts, bands = xp.zeros(pixels + 1, np.int32), backend.bands(pixels, 2 * planes)
+
+    def count(band: slice) -> None:
+        starts[1:][band] = (weights[:, band] != 0).sum(axis=0, dtype=np.int32)
+
+    backend.map(count, bands)
+    starts = xp.cumsum(starts, dtype=np.int32)
+    entries = int(starts[-1])  # host sync: one count
+    values, columns = xp.empty(entries), xp.empty(entries, np.int32)
+    arrays = weights, planes, pixels, steps, starts, columns, values
+    backend.map(lambda band: backend.launch("list_links", band.stop - band.start, band.start, *arrays), bands)
+    return backend.sparse.csr_array((values, columns, starts), shape=(pixels, pixels))
 
 
 def _offsets(picture: Picture, radius: float) -> list[Offset]:
@@ -95,12 +110,16 @@ def _offsets(picture: Picture, radius: float) -> list[Offset]:
     return sorted(near + [tuple(int(axis == across) for axis in range(len(shape))) for across in beyond])
 
 
-def _shifted(shape: Sequence[int], offset: Offset, shift: Sequence[int]) -> Box:
-    """Return the pixels that have a neighbour at ``offset``, moved by ``shift``."""
-    return tuple(
-        slice(max(-step, 0) + moved, length - max(step, 0) + moved)
-        for length, step, moved in zip(shape, offset, shift, strict=True)
-    )
+def _pairs(shape: Sequence[int], box: Box, offset: Offset) -> tuple[Box, Box]:
+    """Return the pixels of a box that have a neighbour at ``offset``, and those neighbours."""
+    starts = [max(side.start, -step) for side, step in zip(box, offset, strict=True)]
+    stops = [min(side.stop, length - step) for side, length, step in zip(box, shape, offset, strict=True)]
+    here = tuple(slice(start, max(start, stop)) for start, stop in zip(starts, stops, strict=True))
+    return here, _moved(here, offset)
+
+
+def _moved(box: Box, shift: Sequence[int]) -> Box:
+    return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, shift, strict=True))
 
 
 def _squared_steps(planes: Array, here: Box, there: Box) -> Array:
@@ -123,21 +142,25 @@ def _contour(picture: Picture, present: Array) -> Any:
     colours = cues.planes[:-1] if is_whole else colour_planes(backend, sketch_of(picture, math.inf).planes)[0]
     colours = soften(backend, colours, COLOUR_SIGMA)
 
-    steps, pairs = 0.0, 0
-    for offset in map(tuple, np.eye(len(shape), dtype=int).tolist()):
-        here, there = _shifted(shape, offset, (0,) * len(shape)), _shifted(shape, offset, offset)
-        both = present[here] & present[there]
-        steps += _total(xp.sqrt(_squared_steps(colours, here, there)), both)
-        pairs += int(both.sum())  # host sync: one count
+    def totals(box: Box) -> list[float]:
+        """Return the sum of the steps in colour and their number, and the same for contrast."""
+        steps, pairs = 0.0, 0
+        for offset in map(tuple, np.eye(len(shape), dtype=int).tolist()):
+            here, there = _pairs(shape, box, offset)
+            both = present[here] & present[there]
+            steps += _total(xp.sqrt(_squared_steps(colours, here, there)), both)
+            pairs += int(xp.count_nonzero(both))  # host sync: one count
+        return [steps, pairs, _total(contrast[box], present[box]), int(xp.count_nonzero(present[box]))]
+
+    steps, pairs, contrasts, pixels = np.sum(backend.map(totals, picture.strips(8)), axis=0).tolist()
     step_factor = COLOUR_SHARPNESS / max(steps / max(pairs, 1), LEAST_MEAN_STEP)
-    mean_contrast = _total(contrast, present) / max(int(present.sum()), 1)
-    contrast_factor = CONTOUR_SHARPNESS / max(mean_contrast, LEAST_MEAN_CONTRAST)
+    contrast_factor = CONTOUR_SHARPNESS / max(contrasts / max(pixels, 1), LEAST_MEAN_CONTRAST)
 
     def weigh(offset: Offset, here: Box, there: Box) -> Array:
         barrier, stops = xp.maximum(contrast[here], contrast[there]), max(map(abs, offset))
         for stop in range(1, stops):
             shift = [round(step * stop / stops) for step in offset]
-            xp.maximum(barrier, contrast[_shifted(shape, offset, shift)], out=barrier)
+            xp.maximum(barrier, contrast[_moved(here, shift)], out=barrier)
         slope = xp.sqrt(_squared_steps(colours, here, there)) * (step_factor / math.hypot(*offset))
         return xp.exp(-xp.minimum(slope + barrier * contrast_factor, 60)) + LEAST_AFFINITY
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.stages.filters.cues import CHROMA_GAIN, Cues
 from gpuseg.stages.filters.resampling import nearest
+from gpuseg.stages.merging.forest import find_regions, singletons
 from gpuseg.stages.regions.borders import Crossings, crossings, distinct_pairs, region_sums
 
 UNIT = 256  # cues are added up as whole numbers of 1 / UNIT
@@ -118,11 +119,9 @@ def region_graph(
 
 def linked_groups(nodes: int, ends: np.ndarray) -> np.ndarray:
     """Return the connected piece of each node of a graph on the host, in order of the pieces' first nodes."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links: Any = coo_array((np.ones(len(ends), bool), (ends[:, 0], ends[:, 1])), shape=(nodes, nodes))
-    return connected_components(links, directed=False)[1].astype(np.int32)
+    forest, every = singletons(CPU, np.ones(nodes, np.int32)), np.arange(nodes, dtype=np.int32)
+    CPU.launch("join_pairs", len(ends), np.ascontiguousarray(ends, np.int32), forest.parent)
+    return find_regions(CPU, forest, every).of_node - 1  # on a CPU, a piece's root is its first node
 
 
 def _sums_by_area(

@@ -85,8 +85,12 @@ def fuse_similar(backend: Backend, graph: Patchwork, closeness: float, lightness
 
 def similar_pairs(backend: Backend, graph: Patchwork, closeness: float, lightness: float = 1) -> Array:
     """Return the ends of the edges that one round of :func:`fuse_similar` fuses."""
-    close = backend.xp.flatnonzero(_colour_gaps(backend, graph, lightness) < closeness)  # host sync: one count
-    return graph.ends.take(close, axis=0)
+    means = _mean_colours(backend, graph, lightness)
+
+    def close(band: slice) -> tuple[Array, ...]:
+        return _chosen(backend, _gaps(backend, means, graph.ends[band]) < closeness, graph.ends[band])
+
+    return _from_bands(backend, graph, close)[0]
 
 
 def joined(backend: Backend, graph: Patchwork, pairs: Array) -> Forest:
@@ -111,25 +115,30 @@ def absorb_in_stages(
 ) -> Patchwork:
     """The stages of :func:`absorb_small` that follow the specks'."""
 
-    def cost(near: Patchwork) -> Array:
-        return _colour_gaps(backend, near, lightness) / backend.xp.sqrt(near.lengths * 1.0)
-
     size = SPECK
     while size < min_size and len(graph.ends):
         size = min(size * SPECK, min_size)
         graph = distinct(backend, fuse_similar(backend, graph, closeness, lightness))
-        graph = absorb(backend, graph, _offers(backend, graph, size, cost))
+        graph = absorb(backend, graph, _offers(backend, graph, size, lightness, by_length=True))
     return graph
 
 
 def speck_offers(backend: Backend, graph: Patchwork, min_size: int) -> Offers:
-    return _offers(backend, graph, min(SPECK, min_size), lambda near: _colour_gaps(backend, near, 1))
+    return _offers(backend, graph, min(SPECK, min_size), 1, by_length=False)
 
 
-def _offers(backend: Backend, graph: Patchwork, size: int, cost: Callable[[Patchwork], Array]) -> Offers:
-    small = lookup(backend, _sizes(backend, graph), graph.ends) < size
-    near = _keep_edges(backend, graph, small[:, 0] | small[:, 1])
-    return Offers(Edges(near.ends, cost(near)), lookup(backend, graph.first, near.ends), size)
+def _offers(backend: Backend, graph: Patchwork, size: int, lightness: float, by_length: bool) -> Offers:
+    """An offer costs its gap in colour, and if ``by_length``, less across a long boundary."""
+    means, sizes = _mean_colours(backend, graph, lightness), _sizes(backend, graph)
+
+    def beside_small(band: slice) -> tuple[Array, ...]:
+        small = lookup(backend, sizes, graph.ends[band]) < size
+        ends, lengths = _chosen(backend, small[:, 0] | small[:, 1], graph.ends[band], graph.lengths[band])
+        gaps = _gaps(backend, means, ends)
+        return ends, gaps / backend.xp.sqrt(lengths * 1.0) if by_length else gaps, lookup(backend, graph.first, ends)
+
+    ends, costs, firsts = _from_bands(backend, graph, beside_small)
+    return Offers(Edges(ends, costs), firsts, size)
 
 
 def absorb(backend: Backend, graph: Patchwork, offers: Offers) -> Patchwork:
@@ -149,15 +158,20 @@ def take_offers(backend: Backend, offers: Offers, forest: Forest) -> tuple[Array
     return order, merge(backend, offers.edges, order, by_size(offers.size), forest)
 
 
-def _colour_gaps(backend: Backend, graph: Patchwork, lightness: float) -> Array:
-    xp, channels = backend.xp, graph.sums.shape[1] - 1
-    means, gaps = graph.sums[:, :-1] / xp.maximum(graph.sums[:, -1:], 1), xp.empty(len(graph.ends), np.float64)
-    if lightness != 1:
-        means[:, 0] *= lightness
-    backend.map(
-        lambda band: backend.launch("pair_distances", len(gaps[band]), graph.ends[band], means, channels, gaps[band]),
-        backend.bands(len(gaps), channels),
-    )
+def _mean_colours(backend: Backend, graph: Patchwork, lightness: float) -> Array:
+    (regions, width), sums = graph.sums.shape, graph.sums
+    means = backend.xp.empty((regions, width - 1), np.float64)
+
+    def divide(band: slice) -> None:
+        backend.launch("mean_rows", means[band].size, width - 1, sums[band], float(lightness), means[band])
+
+    backend.map(divide, backend.bands(regions, 2 * width))
+    return means
+
+
+def _gaps(backend: Backend, means: Array, ends: Array) -> Array:
+    gaps = backend.xp.empty(len(ends), np.float64)
+    backend.launch("pair_distances", len(ends), ends, means, means.shape[1], gaps)
     return gaps
 
 
@@ -175,18 +189,27 @@ def contract(backend: Backend, graph: Patchwork, forest: Forest) -> Patchwork:
     """Return the graph whose regions are a forest's trees."""
     xp, regions = backend.xp, find_regions(backend, forest, graph.first)
     sums = xp.zeros((len(regions.first), graph.sums.shape[1]), np.int64)
-    for column in range(sums.shape[1]):  # NumPy adds single columns many times faster than rows
-        xp.add.at(sums[:, column], regions.of_node, graph.sums[:, column])
-    ends = lookup(backend, regions.of_node, graph.ends)
-    graph = Patchwork(sums, regions.first, ends, graph.lengths, lookup(backend, regions.of_node, graph.of_start))
-    graph = _keep_edges(backend, graph, ends[:, 0] != ends[:, 1])
+    backend.launch("add_rows", graph.sums.size, sums.shape[1], regions.of_node, graph.sums, sums)
+
+    def still_apart(band: slice) -> tuple[Array, ...]:
+        ends = lookup(backend, regions.of_node, graph.ends[band])
+        return _chosen(backend, ends[:, 0] != ends[:, 1], ends, graph.lengths[band])
+
+    ends, lengths = _from_bands(backend, graph, still_apart)
+    graph = Patchwork(sums, regions.first, ends, lengths, lookup(backend, regions.of_node, graph.of_start))
     # A plane holds at most three distinct pairs a region, so past this many, most edges are repeats.
     return distinct(backend, graph) if len(graph.ends) > 8 * len(sums) else graph
 
 
-def _keep_edges(backend: Backend, graph: Patchwork, chosen: Array) -> Patchwork:
+def _chosen(backend: Backend, chosen: Array, *arrays: Array) -> tuple[Array, ...]:
     kept = backend.xp.flatnonzero(chosen)  # host sync: one count
-    return graph._replace(ends=graph.ends.take(kept, axis=0), lengths=graph.lengths.take(kept))
+    return tuple(array.take(kept, axis=0) for array in arrays)
+
+
+def _from_bands(backend: Backend, graph: Patchwork, function: Callable[[slice], tuple[Array, ...]]) -> list[Array]:
+    """Return the arrays that a function makes from each band of a graph's edges, laid end to end."""
+    parts = backend.map(function, backend.bands(len(graph.ends), 4) or [slice(0)])
+    return [each[0] if len(each) == 1 else backend.xp.concatenate(each) for each in zip(*parts, strict=True)]
 
 
 def distinct(backend: Backend, graph: Patchwork) -> Patchwork:

@@ -72,10 +72,28 @@ def with_values(backend: Backend, matrix: Any, values: Array) -> Any:
 def without_zeros(backend: Backend, matrix: Any, values: Array) -> Any:
     """Like :func:`with_values`, with no entry for a 0. CuPy 14.2's ``eliminate_zeros`` drops negative values too."""
     xp, is_kept = backend.xp, values != 0
+    if bool(is_kept.all()):  # host sync: one flag
+        return with_values(backend, matrix, values)
     kept, before = xp.flatnonzero(is_kept), xp.zeros(len(values) + 1, np.int32)  # host sync: one count
     before[1:] = xp.cumsum(is_kept, dtype=np.int32)
     arrays = values.take(kept), matrix.indices.take(kept).astype(np.int32, copy=False), before.take(matrix.indptr)
     return backend.sparse.csr_array(arrays, shape=matrix.shape)
+
+
+def submatrix(backend: Backend, matrix: Any, nodes: Array) -> Any:
+    """Return ``matrix[nodes][:, nodes]`` for rising nodes, without the checks that take a small matrix's time."""
+    xp, count = backend.xp, len(nodes)
+    place, starts = xp.full(matrix.shape[0], -1, np.int32), xp.zeros(count + 1, np.int32)
+    place[nodes] = xp.arange(count, dtype=np.int32)
+    stops = matrix.indptr[1:].take(nodes)
+    lengths = stops - matrix.indptr.take(nodes)
+    starts[1:] = lengths.cumsum(dtype=np.int32)
+    entries = xp.repeat(stops - starts[1:], lengths)  # host sync: one count
+    entries = entries + xp.arange(len(entries))
+    columns = place.take(matrix.indices.take(entries))
+    kept = xp.flatnonzero(columns >= 0)  # host sync: one count
+    arrays = matrix.data.take(entries.take(kept)), columns.take(kept), xp.searchsorted(kept, starts).astype(np.int32)
+    return backend.sparse.csr_array(arrays, shape=(count, count))
 
 
 def group_sums(backend: Backend, group: Array, count: int, *values: Array) -> Array:

@@ -43,6 +43,8 @@ class Graph(ABC):
         if criterion != "normalized_cut":
             return self.size
         xp, has_volume = self.backend.xp, self.degree > 0
+        if bool(has_volume.all()):  # host sync: one flag
+            return self.degree
         least = xp.where(has_volume, self.degree, np.inf).min()
         return xp.where(has_volume, self.degree, xp.where(least < np.inf, least, 1.0))
 
@@ -119,7 +121,7 @@ class SparseGraph(Graph):
         return self.links.laplacian.toarray()
 
     def subgraph(self, nodes: Array) -> Graph:
-        links = survey(self.backend, self.links.laplacian[nodes][:, nodes])
+        links = survey(self.backend, blocks.submatrix(self.backend, self.links.laplacian, nodes))
         return SparseGraph(self.backend, links, self.loops.take(nodes), self.size.take(nodes), self.unit)
 
     def laplacian_between(self, group: Array, count: int) -> Any:

@@ -1,7 +1,7 @@
 """How good a partition is."""
 
 from gpuseg.backend import Array
-from gpuseg.inputs.sparse import rows_of_entries
+from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.spectral import blocks
 from gpuseg.stages.spectral.graphs import SparseGraph, survey
 
@@ -11,7 +11,7 @@ SCORES = ("normalized_cut", "average_cut", "average_association", "conductance")
 def score(graph: SparseGraph, segment: Array, count: int, criterion: str) -> float:
     """Return a criterion's value for segments numbered from 0 to ``count - 1``."""
     backend, xp, laplacian = graph.backend, graph.backend.xp, graph.links.laplacian
-    crosses = segment.take(rows_of_entries(backend, laplacian)) != segment.take(laplacian.indices)
+    crosses = xp.repeat(segment, xp.diff(laplacian.indptr)) != lookup(backend, segment, laplacian.indices)
     leaving = survey(backend, blocks.with_values(backend, laplacian, laplacian.data * crosses)).outward
     cut, volume, size = blocks.group_sums(backend, segment, count, leaving, graph.degree, graph.size)
     if criterion == "average_cut":

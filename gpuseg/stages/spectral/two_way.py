@@ -12,11 +12,13 @@ from gpuseg.backend.devices import CPU
 from gpuseg.stages.spectral import blocks
 from gpuseg.stages.spectral.eigen import solve
 from gpuseg.stages.spectral.graphs import Graph
+from gpuseg.stages.spectral.multilevel import DENSE_NODES
 from gpuseg.stages.spectral.options import CutOptions
 
 HISTOGRAM_BINS = 10
 POINTS_AT_ONCE = 12
 OPEN_ENDED_VECTORS = 16
+ROUNDING = 1e-10  # far more than the error of an eigenvalue from a dense solve
 
 
 class Segment(NamedTuple):
@@ -54,10 +56,13 @@ def split_along(segment: Segment, vector: Array, options: CutOptions, weights: A
     batches = [points[start : start + POINTS_AT_ONCE] for start in range(0, len(points), POINTS_AT_ONCE)]
     costs, ncuts = np.hstack([_costs(graph, vector, batch, options.criterion) for batch in batches])
     best = int(np.argmin(costs))
-    bins = xp.minimum(((vector - low) / (high - low) * HISTOGRAM_BINS).astype(np.int32), HISTOGRAM_BINS - 1)
     is_clear = ncuts[best] < options.max_ncut
     if is_clear:
-        filled = blocks.group_sums(graph.backend, bins, HISTOGRAM_BINS, weights)[0]
+        bins = xp.minimum(((vector - low) / (high - low) * HISTOGRAM_BINS).astype(np.int32), HISTOGRAM_BINS - 1)
+        every_bin = xp.arange(HISTOGRAM_BINS, dtype=np.int32)[:, None]
+        filled = blocks.sum_over_bands(
+            graph.backend, len(graph), HISTOGRAM_BINS, lambda band: (bins[band] == every_bin) @ weights[band]
+        )
         is_clear = filled.min() <= options.max_smoothness * filled.max()
     return Split(vector > points[best], float(costs[best]), bool(is_clear))  # host sync: one flag
 
@@ -98,8 +103,11 @@ def _costs(graph: Graph, vector: Array, points: Array, criterion: str) -> np.nda
     return np.stack([ncut if criterion == "normalized_cut" else cut / size + cut / other_size, ncut])
 
 
-def bisect(segment: Segment, options: CutOptions, weights: Array) -> Split | None:
-    """Return a segment's split along its own eigenvector. One in pieces gives up its heaviest piece instead."""
+def bisect(segment: Segment, options: CutOptions, weights: Array, only_clear: bool = False) -> Split | None:
+    """Return a segment's split along its own eigenvector. One in pieces gives up its heaviest piece instead.
+
+    With ``only_clear``, the answer may be None where no split is clear.
+    """
     graph = segment.graph
     if len(graph) < 2:
         return None
@@ -108,7 +116,11 @@ def bisect(segment: Segment, options: CutOptions, weights: Array) -> Split | Non
         return Split(pieces.of_node == mass.argmax(), -np.inf, True)
     if options.method == "perona_freeman":
         return split_along(segment, solve(graph, 1, "average_association", options.tol)[1][:, 0], options, weights)
-    return split_along(segment, solve(graph, 2, options.criterion, options.tol, pieces)[1][:, 1], options, weights)
+    values, vectors = solve(graph, 2, options.criterion, options.tol, pieces)
+    is_exact_bound = options.criterion == "normalized_cut" and len(graph) <= DENSE_NODES
+    if only_clear and is_exact_bound and values[1] > options.max_ncut + ROUNDING:  # no Ncut is below this value
+        return None
+    return split_along(segment, vectors[:, 1], options, weights)
 
 
 def split_cheapest(segments: Iterable[Segment], n_segments: int, options: CutOptions, weights: Array) -> list[Array]:
@@ -133,7 +145,7 @@ def recursive(graph: Graph, n_segments: int | None, options: CutOptions, weights
     waiting, done = [whole(graph)], []
     while waiting:
         segment = waiting.pop()
-        if (split := bisect(segment, options, weights)) and split.is_clear:
+        if (split := bisect(segment, options, weights, only_clear=True)) and split.is_clear:
             waiting += segment.part(split.upper), segment.part(~split.upper)
         else:
             done.append(segment.nodes)
