@@ -11,10 +11,10 @@ from numpy.testing import assert_array_equal
 import gpuseg
 from gpuseg.backend import threads
 from gpuseg.backend.devices import CPU
-from gpuseg.batch import iter_segment, segment_batch
+from gpuseg.batch import iter_segment, parcels, segment_batch
 from gpuseg.io import ImageFileError, write_image
 from gpuseg.methods import NAMES, method_named
-from tests.pictures import random_mask, random_picture, scene
+from tests.pictures import NOISE, random_mask, random_picture, scene
 
 RNG = np.random.default_rng(0)
 STACK = np.stack([scene(RNG, (14, 19)) for _ in range(5)])
@@ -239,3 +239,29 @@ def test_data_loader_workers(start, monkeypatch):
     labels, worker_threads = zip(*loader, strict=True)
     assert_array_equal(np.concatenate(labels), expected)
     assert set(worker_threads) == {max(gpuseg.get_threads() // 2, 1)}
+
+
+@pytest.mark.parametrize("method", ["felzenszwalb", "mean_shift"])
+def test_small_images_share_a_stack_on_the_cpu(method, monkeypatch):
+    rng, stacks, segment_stack = np.random.default_rng(0), [], parcels.segment_stack
+    images = [scene(rng, (20, 24)) * gain for gain in [1.0] * 18 + [3.0, 9.0]] + [scene(rng, (9, 9))] * 2
+    images[3][5, 5] = np.nan
+    masks = [rng.random(image.shape[:2]) < 0.9 if index % 3 else None for index, image in enumerate(images)]
+
+    def counting(job, stack):
+        stacks.append(len(labels := segment_stack(job, stack)))
+        return labels
+
+    monkeypatch.setattr(parcels, "segment_stack", counting)
+    found = gpuseg.segment_batch(images, method, mask=masks, min_size=4, device="cpu")
+    assert sorted(stacks) == [2, 4, 16]
+    for image, mask, labels in zip(images, masks, found, strict=True):
+        assert_array_equal(labels, getattr(gpuseg, method)(image, mask=mask, min_size=4, device="cpu"), strict=True)
+
+
+def test_an_image_in_a_stack_fails_at_its_own_turn():
+    images = [NOISE * gain for gain in (1.0, 1.0, 1e9, 1.0)]
+    results = gpuseg.iter_segment([image[:9, :9] for image in images], "mean_shift", data_range=255, device="cpu")
+    assert_array_equal(next(results), next(results))
+    with pytest.raises(ValueError, match="range_radius=16 is too small"):
+        next(results)

@@ -85,13 +85,14 @@ def iter_segment(images: Any, method: str = "felzenszwalb", *, client: Any = Non
     if method == "normalized_cut" and "cut_method" in options:
         options["method"] = options.pop("cut_method")
     works = works_of(images, options.pop("mask", None), remote=client is not None)
-    return _results(run(Job(method, options), works, client))
+    at_hand = is_array(images) or isinstance(images, list | tuple)
+    return _results(run(Job(method, options), works, client, at_hand))
 
 
-def run(job: Job, works: Iterable[Work], client: Any = None) -> Generator[Work, None, None]:
-    """Yield each piece of work settled, in order."""
+def run(job: Job, works: Iterable[Work], client: Any = None, at_hand: bool = False) -> Generator[Work, None, None]:
+    """Yield each piece of work settled, in order. ``at_hand`` is as for :func:`run_here`."""
     check_client(client)
-    return run_here(job, works) if client is None else run_on_cluster(job, works, client)
+    return run_here(job, works, at_hand) if client is None else run_on_cluster(job, works, client)
 
 
 def _results(works: Generator[Work, None, None]) -> Iterator[Any]:

@@ -1,6 +1,8 @@
 """Runs a job on this machine."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 
 from gpuseg.backend import select_backend
@@ -8,14 +10,18 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.batch.gpu import GpuPipeline
 from gpuseg.batch.job import Job, Work
+from gpuseg.batch.parcels import parcels_of, segment_parcel
 from gpuseg.batch.sources import is_on_gpu
 
 AHEAD = 4  # images under way for each thread, so that a slow one does not leave the other threads idle
 BYTES_PER_PIXEL = 400  # twice what a method works with, which leaves half of the free memory to others
 
 
-def run_here(job: Job, works: Iterable[Work]) -> Generator[Work, None, None]:
-    """Yield each piece of work settled, in order. Only a bounded number is taken from ``works`` in advance."""
+def run_here(job: Job, works: Iterable[Work], at_hand: bool = False) -> Generator[Work, None, None]:
+    """Yield each piece of work settled, in order. Only a bounded number is taken from ``works`` in advance.
+
+    ``at_hand`` says that they all exist already, so that none is kept waiting while a parcel fills.
+    """
     backend = select_backend(job.device)
 
     def open_if_on_gpu(work: Work) -> Work:  # in the caller's thread, whose current stream the array is ordered on
@@ -30,17 +36,25 @@ def run_here(job: Job, works: Iterable[Work]) -> Generator[Work, None, None]:
 
     if backend is not CPU:
         return GpuPipeline(job, backend).run(open_on_host, map(open_if_on_gpu, works))
-    return _on_cpu(job, open_on_host, map(open_if_on_gpu, works))
+    works = map(open_if_on_gpu, works)
+    return _on_cpu(job, open_on_host, parcels_of(job, works) if at_hand else map(lambda work: [work], works))
 
 
-def _on_cpu(job: Job, open_on_host: Callable[[Work], Work], works: Iterator[Work]) -> Generator[Work, None, None]:
-    first = list(islice(works, 2))
+def _on_cpu(
+    job: Job, open_on_host: Callable[[Work], Work], parcels: Iterator[list[Work]]
+) -> Generator[Work, None, None]:
+    def open_all(parcel: list[Work]) -> list[Work]:
+        return [open_on_host(work) for work in parcel]
+
+    first, segment = list(islice(parcels, 2)), partial(segment_parcel, job)
     if len(first) < 2:  # a lone image is divided for all threads from the start
-        yield from (open_on_host(work).attempt(job.segment, job.finish) for work in first)
+        yield from chain.from_iterable(map(segment, map(open_all, first)))
         return
     threads, room = get_threads(), max(CPU.free_memory(), 1) / BYTES_PER_PIXEL
-    opened = stream_on_threads(open_on_host, chain(iter(first), works), ahead=threads + 1)
+    opened = stream_on_threads(open_all, chain(iter(first), parcels), ahead=threads + 1)
     del first
-    yield from stream_on_threads(
-        lambda work: work.attempt(job.segment, job.finish), opened, AHEAD * threads, lambda work: work.pixels / room
+    done = stream_on_threads(
+        segment, opened, AHEAD * threads, lambda parcel: sum(work.pixels for work in parcel) / room
     )
+    with closing(done):
+        yield from chain.from_iterable(done)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpuseg.backend import Array
+from gpuseg.batch.job import Job
 from gpuseg.checks import whole_number
 from gpuseg.inputs import Picture
 from gpuseg.inputs.axes import relative_spacing
@@ -12,7 +13,7 @@ from gpuseg.inputs.picture import reopen
 from gpuseg.methods.forms import DEFAULT_SCALE, check_form, segmenter
 from gpuseg.methods.mean_shift import mean_shift
 from gpuseg.methods.mode_search import check_search, kept_bytes
-from gpuseg.stages.filters.stack import Stack
+from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 from gpuseg.stages.merging.criterion import check_criterion
 from gpuseg.stages.shifting.modes import ORDINARY_VALUE, largest_colour
 
@@ -76,3 +77,16 @@ def mean_shift_stack(stack: Stack, *, min_size: int, start_label: int, spacing: 
 
 #: Each takes a stack, and its method's options but for ``n_segments``.
 STACK_METHODS: dict[str, Callable[..., Array]] = {"felzenszwalb": felzenszwalb_stack, "mean_shift": mean_shift_stack}
+
+
+def can_stack(job: Job, pixels: int) -> bool:
+    """Return whether a job can take images of this size in stacks. Labels that may pass 32 bits differ in type."""
+    start_label = job.options.get("start_label")
+    fits = isinstance(start_label, int) and start_label + pixels <= LARGEST_LABEL
+    return fits and job.method in STACK_METHODS and job.options["n_segments"] is None and job.needs_only_labels
+
+
+def segment_stack(job: Job, stack: Stack) -> Array:
+    """Return the labels of a job that :func:`can_stack`."""
+    options = {name: value for name, value in job.options.items() if name != "n_segments"}
+    return STACK_METHODS[job.method](stack, **options)
