@@ -11,6 +11,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
+from gpuseg.backend.threads import threads_at_hand
+
 from .errors import file_errors, printable
 from .image import Image
 from .stamps import add_stamp
@@ -26,9 +28,11 @@ class _Codec(NamedTuple):
     max_side: int
 
 
+# Differences from the row above, coded as runs, take under half the time of trying every filter and match.
+_PNG_OPTIONS = {"level": 1, "filter": 32, "strategy": 3}
 _JPEG = _Codec("jpeg8_encode", {"level": 95, "subsampling": "444"}, ("uint8",), 65_500)
 _CODECS = {
-    ".png": _Codec("png_encode", {"level": 1}, ("uint8", "uint16"), 1_000_000),
+    ".png": _Codec("png_encode", _PNG_OPTIONS, ("uint8", "uint16"), 1_000_000),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".webp": _Codec("webp_encode", {"lossless": True}, ("uint8",), 16_383),
@@ -37,6 +41,7 @@ _CODECS = {
 _SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
 _TEMPORARY = ".gpuseg-*.tmp"
 _GDAL_NODATA = 42113
+_THREAD_BYTES = 1 << 21  # compressing fewer does not repay starting a thread
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
 
@@ -232,7 +237,8 @@ def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Ima
     options = tiff_options(array.shape, has_channels, like)
     if nodata is not None:
         options["extratags"].append((_GDAL_NODATA, "s", 0, nodata, True))
-    tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=1, **options)
+    threads = min(threads_at_hand(), array.nbytes // _THREAD_BYTES + 1)
+    tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=threads, **options)
 
 
 def tiff_options(shape: tuple[int, ...], has_channels: bool, like: Image | None) -> dict[str, Any]:
