@@ -53,6 +53,10 @@ def skimage_cut(scene):
     return partial(SKIMAGE_CUT.run, scene.rgb)
 
 
+def grey_graph(scene):
+    return partial(peers.img_to_graph, scene.rgb[..., 1])
+
+
 def further_cut(scene, folder):
     tree = gpuseg.hierarchy(scene.image, **scene.options)
     leaves, table = tree.cut(tree.n_leaves), np.arange(tree.n_leaves + 1, dtype=np.int32)
@@ -179,9 +183,11 @@ JOBS = [
     Job("segment_batch", batch(gpuseg.segment_batch), 50_000, 1_000_000),
     Job("iter_segment", batch(gpuseg.iter_segment), 50_000, 1_000_000, FEW),
     Job("segment_tiled", beside(on_image(gpuseg.segment_tiled), OpenCV=opencv_graph)),
+    Job("graph.pixel_affinity", beside(on_image(graph.pixel_affinity), img_to_graph=grey_graph)),
     Job(
-        "graph.pixel_affinity",
-        beside(on_image(graph.pixel_affinity), img_to_graph=lambda s: partial(peers.img_to_graph, s.rgb[..., 1])),
+        "graph.pixel_affinity, gaussian",
+        beside(on_image(graph.pixel_affinity, affinity="gaussian"), img_to_graph=grey_graph),
+        largest=4_000_000,
     ),
     Job("graph.felzenszwalb", graph_merge, largest=4_000_000),
     Job("graph.cut_value", cut_value, largest=4_000_000),

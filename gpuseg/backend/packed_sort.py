@@ -15,6 +15,7 @@ from gpuseg.twins._jit import at, twin
 
 LONGEST_SORT = 1 << 24  # words; Ctrl-C waits for one call of NumPy
 LEAST_SHARE = 1 << 16  # words; fewer are not worth handing to another thread
+STRETCH = 64  # words that vector instructions search for ties at once
 SHORT_RUN = 48  # up to this many keys are put in order by insertion
 
 
@@ -23,16 +24,15 @@ def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     index_bits = len(keys).bit_length()
     dropped = max(int(keys.max(initial=0)).bit_length() + index_bits - 64, 0)
     words = np.empty_like(keys)
+    zeros = _pack(keys, at(dropped), at(index_bits), words)
     if ties is None and not dropped:
-        _pack(keys, at(0), at(index_bits), words)
         _sort(words, _shares(words))
         words &= at((1 << index_bits) - 1)
         return words.view(np.int64)
-
-    # A flat area's edges all weigh 0. They come first, and are in order already.
-    zeros = 0 if ties is not None else _pack_zeros_first(keys, at(dropped), at(index_bits), words)
-    if not zeros:
-        _pack(keys, at(dropped), at(index_bits), words)
+    if ties is None and 4 * zeros > len(keys):  # a flat area's edges all weigh 0, and are in order already
+        _pack_zeros_first(keys, at(dropped), at(index_bits), zeros, words)
+    else:
+        zeros = 0
     rest, shares = words[zeros:], _shares(words[zeros:])
     _sort(rest, shares)
     parts = [rest]
@@ -75,25 +75,22 @@ def _reorder(order: np.ndarray, places: np.ndarray, keys: np.ndarray) -> np.ndar
 
 
 @twin
-def _pack(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) -> None:
+def _pack(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) -> int:
+    """Fill in the words, and count the keys that are 0."""
+    zeros = 0
     for index in range(len(keys)):
         words[index] = keys[index] >> dropped << index_bits | at(index)
+        zeros += keys[index] == 0
+    return zeros
 
 
 @twin
-def _pack_zeros_first(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) -> int:
-    """If many keys are 0, list their indices and then the other keys' words, and return their number."""
-    zeros = 0
-    for index in range(len(keys)):
-        zeros += keys[index] == 0
-    if 4 * zeros < len(keys):
-        return 0
+def _pack_zeros_first(keys: np.ndarray, dropped: int, index_bits: int, zeros: int, words: np.ndarray) -> None:
     front, back = 0, zeros
     for index in range(len(keys)):
         is_zero = keys[index] == 0
         words[at(front if is_zero else back)] = keys[index] >> dropped << index_bits | at(index)
         front, back = front + is_zero, back + 1 - is_zero
-    return zeros
 
 
 @twin
@@ -111,15 +108,19 @@ def _unpack(
     Lists the places of the long runs that are still out of order, with new keys that will sort them.
     """
     index_mask, dropped_mask = (at(1) << index_bits) - at(1), (at(1) << dropped) - at(1)
-    # The first loops have no branches, so their cache misses overlap.
     tied, follows, work = 0, False, 0
-    for place in range(len(words) - 1):
-        precedes = words[place] ^ words[place + 1] <= index_mask
-        places[at(tied)] = place
-        tied, follows = tied + (precedes | follows), precedes
+    for start in range(0, len(words), STRETCH):
+        stop, any_tied = min(start + STRETCH, len(words) - 1), follows
+        for place in range(start, stop):
+            any_tied |= words[at(place)] ^ words[at(place + 1)] <= index_mask
+        for place in range(start, stop if any_tied else start):
+            precedes = words[at(place)] ^ words[at(place + 1)] <= index_mask
+            places[at(tied)] = place
+            tied, follows = tied + (precedes | follows), precedes
     if follows:
         places[at(tied)] = len(words) - 1
         tied += 1
+    # This loop has no branches, so its cache misses overlap.
     seconds = np.empty(tied, np.uint64)
     for item in range(tied):
         index = words[at(places[item])] & index_mask

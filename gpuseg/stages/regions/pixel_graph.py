@@ -128,7 +128,12 @@ def _squared_steps(planes: Array, here: Box, there: Box) -> Array:
 
 def _gaussian(picture: Picture, options: PixelOptions) -> Any:
     """Shi and Malik's affinity, on working values."""
-    planes = picture.read(picture.box) / options.sigma_color
+    planes = picture.backend.xp.empty(picture.pixels.shape, np.float64)
+
+    def fill(box: Box) -> None:
+        planes[:, *box] = picture.read(box) / options.sigma_color
+
+    picture.backend.map(fill, picture.strips(8))
     return lambda offset, here, there: picture.backend.xp.exp(-_squared_steps(planes, here, there))
 
 

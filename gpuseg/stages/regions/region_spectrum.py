@@ -8,6 +8,7 @@ from gpuseg.backend.devices import CPU
 from gpuseg.stages import spectral
 from gpuseg.stages.regions.merge_tree import merge_regions
 from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups
+from gpuseg.stages.spectral.blocks import submatrix
 
 NODES = 160  # regions are merged down to this many before a solve, which is then dense and quick
 VECTORS = 12
@@ -57,7 +58,7 @@ def spectral_strength(graph: RegionGraph) -> np.ndarray:
     coarse, groups = coarsened(graph, NODES)
     linked = np.unique(coarse.ends)
     pieces = int(linked_groups(len(coarse.size), coarse.ends).max()) + 1 - (len(coarse.size) - len(linked))
-    affinity = region_affinity(coarse, Sharpness())[linked][:, linked]
+    affinity = submatrix(CPU, region_affinity(coarse, Sharpness()), linked)
     values, vectors = spectral.eigenvectors(CPU, affinity, min(pieces + VECTORS, len(linked)))
     place = np.zeros((len(coarse.size), len(values) - pieces))
     place[linked] = vectors[:, pieces:] / np.sqrt(np.maximum(values[pieces:], 1e-15))

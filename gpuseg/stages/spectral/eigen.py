@@ -1,5 +1,6 @@
 """A graph's best eigenvectors: dense for small graphs, and level by level with LOBPCG for large ones."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,10 @@ def fix_signs(backend: Backend, vectors: Array) -> Array:
 
     def extremes(band: slice) -> Array:
         columns = xp.ascontiguousarray(vectors[band].T)
-        return xp.stack([columns.max(axis=1), -columns.min(axis=1)])
+        return xp.concatenate([columns.max(axis=1), -columns.min(axis=1)])
 
-    found = xp.stack(backend.map(extremes, backend.bands(len(vectors), 4 * vectors.shape[1])))
-    rise, fall = CPU.adopt(found.max(axis=0))  # host sync: two numbers a vector
+    found = reduce(xp.maximum, backend.map(extremes, backend.bands(len(vectors), 4 * vectors.shape[1])))
+    rise, fall = CPU.adopt(found).reshape(2, -1)  # host sync: two numbers a vector
     signs = np.where(rise >= fall, 1.0, -1.0)
     for index in np.flatnonzero(np.abs(rise - fall) < 0.01 * np.maximum(rise, fall)).tolist():
         vector = vectors[:, index]

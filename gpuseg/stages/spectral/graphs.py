@@ -132,6 +132,8 @@ class SparseGraph(Graph):
         forest = singletons(backend, backend.xp.ones(nodes, np.int32))
         pattern = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
         backend.launch("join_linked", nodes, *pattern, matrix.data, forest.parent)
+        if not forest.parent.any():  # host sync: one flag
+            return Pieces(forest.parent, 1)
         regions = find_regions(backend, forest, backend.xp.arange(nodes, dtype=np.int32))
         if len(regions.roots) == 1:
             return Pieces(regions.of_node - 1, 1)

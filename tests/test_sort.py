@@ -1,0 +1,32 @@
+"""The CPU's argsort, against NumPy's."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gpuseg
+from gpuseg.backend import packed_sort
+from gpuseg.backend.devices import CPU
+
+KEYS = {
+    "distinct": lambda rng, count: rng.random(count),
+    "small integers": lambda rng, count: rng.integers(9, size=count),
+    "mostly zeros": lambda rng, count: rng.choice([0, 0, 0, 5e-324, 1e-320, 1, 2], count),
+    "short runs": lambda rng, count: 1 + rng.integers(count // 8 + 1, size=count) + 1e-13 * rng.integers(9, size=count),
+    "long runs": lambda rng, count: rng.integers(1, 4, count) + 1e-15 * rng.integers(30, size=count),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", KEYS)
+def test_the_order_is_numpys(kind, threads, monkeypatch):
+    monkeypatch.setattr(packed_sort, "LEAST_SHARE", 100)
+    rng = np.random.default_rng(0)
+    gpuseg.set_threads(threads)
+    try:
+        for count in (0, 1, 2, 47, 400, 5001):
+            keys, ties = KEYS[kind](rng, count), rng.integers(5, size=count) << 58 | rng.integers(3, size=count)
+            assert_array_equal(CPU.argsort(keys), np.argsort(keys, kind="stable"))
+            assert_array_equal(CPU.argsort(keys, ties), np.lexsort([ties, keys]))
+    finally:
+        gpuseg.set_threads(None)
