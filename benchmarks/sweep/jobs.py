@@ -104,6 +104,12 @@ def estimator(name, **options):
     return calls
 
 
+def predict(scene, folder):
+    sample = scene.points[:: len(scene.points) // 500 + 1]
+    ours, other = (library.MeanShift(bandwidth=1.5, bin_seeding=True).fit(sample) for library in (cluster, theirs))
+    return partial(ours.predict, scene.points), {"scikit-learn": partial(other.predict, scene.points)}
+
+
 def on_labels(function, name, peer):
     return lambda scene, folder: (
         partial(function, scene.image, scene.labels, **scene.options),
@@ -183,6 +189,12 @@ JOBS = [
     Job("segment_batch", batch(gpuseg.segment_batch), 50_000, 1_000_000),
     Job("iter_segment", batch(gpuseg.iter_segment), 50_000, 1_000_000, FEW),
     Job("segment_tiled", beside(on_image(gpuseg.segment_tiled), OpenCV=opencv_graph)),
+    Job(
+        "segment_tiled, mean shift",
+        beside(on_image(gpuseg.segment_tiled, "mean_shift", tile=1024), OpenCV=opencv_filter),
+        largest=10_000_000,
+        kinds=FEW,
+    ),
     Job("graph.pixel_affinity", beside(on_image(graph.pixel_affinity), img_to_graph=grey_graph)),
     Job(
         "graph.pixel_affinity, gaussian",
@@ -215,6 +227,7 @@ JOBS = [
         **CUTS,
     ),
     Job("cluster.MeanShift", estimator("MeanShift", bandwidth=1.5, bin_seeding=True), 10_000, **CUTS),
+    Job("cluster.MeanShift.predict", predict, 40_000, **CUTS),
     Job(
         "cluster.SpectralClustering",
         estimator("SpectralClustering", affinity="nearest_neighbors", random_state=0),
