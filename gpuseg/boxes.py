@@ -39,6 +39,18 @@ def within(inner: Box, outer: Box) -> Box:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
 
 
+def moved(box: Box, shift: Sequence[int]) -> Box:
+    return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, shift, strict=True))
+
+
+def with_neighbours(box: Box, offset: Sequence[int], shape: Sequence[int]) -> tuple[Box, Box]:
+    """Return the pixels of a box that have a neighbour at ``offset``, and those neighbours."""
+    starts = [max(side.start, -step) for side, step in zip(box, offset, strict=True)]
+    stops = [min(side.stop, length - step) for side, length, step in zip(box, shape, offset, strict=True)]
+    here = tuple(slice(start, max(start, stop)) for start, stop in zip(starts, stops, strict=True))
+    return here, moved(here, offset)
+
+
 def places(backend: Backend, box: Box, shape: Sequence[int]) -> Array:
     """Return the position of each pixel of a box in the image's raster order."""
     xp = backend.xp
@@ -87,9 +99,9 @@ class Tiling:
         return cls([_divide(length, count) for length, count in zip(shape, counts, strict=True)])
 
     @classmethod
-    def contiguous(cls, shape: Sequence[int], parts: int) -> "Tiling":
-        """Divide an image into about so many boxes, each of which is one stretch of its raster order."""
-        cuts = []
+    def contiguous(cls, backend: Backend, shape: Sequence[int], work_per_pixel: int) -> "Tiling":
+        """Divide an image as ``backend.bands`` would its pixels. Each box is one stretch of the raster order."""
+        cuts, parts = [], len(backend.bands(math.prod(shape), work_per_pixel))
         for length in shape:
             cuts.append(_divide(length, min(parts, length)))
             parts = -(-parts // length)

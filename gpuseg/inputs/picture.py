@@ -57,7 +57,7 @@ class Picture(NamedTuple):
 
     def strips(self, work_per_pixel: int) -> list[Box]:
         """Divide the image for ``backend.map``. Threads play no part, so sums over the parts repeat."""
-        return Tiling.contiguous(self.shape, len(self.backend.bands(math.prod(self.shape), work_per_pixel))).boxes
+        return Tiling.contiguous(self.backend, self.shape, work_per_pixel).boxes
 
     def present(self, box: Box) -> Array:
         """Return False for each missing pixel of a box."""

@@ -52,4 +52,4 @@ def _paint(labels: np.ndarray, label_of: np.ndarray, numbers: np.ndarray) -> Non
     def paint(box: Box) -> None:
         labels[box] = label_of.take(numbers[box])
 
-    CPU.map(paint, Tiling.contiguous(labels.shape, len(CPU.bands(labels.size, 2))).boxes if labels.size else [])
+    CPU.map(paint, Tiling.contiguous(CPU, labels.shape, 2).boxes if labels.size else [])

@@ -184,9 +184,16 @@ def _concatenate(backend: Backend, parts: list[Remainder], starts: list[int]) ->
     for index, start in enumerate(starts[:-1]):
         for nodes in (parts[index].halo, parts[index].rim, parts[index].ends):
             nodes += start
-    fields = list(zip(*parts, strict=True))
+    fields: list[Any] = list(zip(*parts, strict=True))
+    edges = sum(len(part.weights) for part in parts)
     parts.clear()
-    return Remainder(*(backend.xp.concatenate(fields.pop(0)) for _ in Remainder._fields))
+
+    def join(band: slice) -> None:
+        for field in range(band.start, band.stop):
+            fields[field] = backend.xp.concatenate(fields[field])
+
+    backend.map(join, backend.bands(len(fields), edges // 8))
+    return Remainder(*fields)
 
 
 def _merge_remainder(

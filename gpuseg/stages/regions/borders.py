@@ -4,13 +4,16 @@ Sums are of integers, so they are the same in any order, on any device.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.stages.merging.grid import forward_offsets
+from gpuseg.boxes import Box, Tiling, box_shape, with_neighbours, within
+from gpuseg.stages.merging.grid import Offset, forward_offsets
 from gpuseg.stages.merging.lookup import lookup
 
 
@@ -44,17 +47,8 @@ def region_sums(backend: Backend, region: Array, regions: int, values: Array) ->
 
 def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     """Return where ``int32`` labels change between neighbours. Label 0 is left out, and borders on nothing."""
-    xp, shape = backend.xp, labels.shape
-
-    def along(offset: Sequence[int]) -> Array:
-        here, there = neighbours_at(offset)
-        differs = xp.zeros(shape, bool)
-        xp.not_equal(labels[here], labels[there], out=differs[here])
-        pixel = xp.flatnonzero(differs).astype(np.int32)  # host sync: one count
-        stride = sum(step * math.prod(shape[axis + 1 :]) for axis, step in enumerate(offset))
-        return xp.stack([pixel, pixel + stride], axis=1)
-
-    pixels = xp.concatenate(backend.map(along, forward_offsets(len(shape), connectivity)))
+    xp, offsets = backend.xp, forward_offsets(labels.ndim, connectivity)
+    pixels = neighbours_where(backend, labels.shape, offsets, lambda here, there: labels[here] != labels[there])
     regions = lookup(backend, labels, pixels)
     if not regions.all():  # host sync: one flag
         kept = xp.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
@@ -62,10 +56,23 @@ def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     return Crossings(pixels, regions)
 
 
-def neighbours_at(offset: Sequence[int]) -> list[tuple[slice, ...]]:
-    """Return the pixels that have a neighbour at an offset of at most one step an axis, and those neighbours."""
-    sides = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
-    return [tuple(sides[sign * step] for step in offset) for sign in (1, -1)]
+def neighbours_where(
+    backend: Backend, shape: tuple[int, ...], offsets: Sequence[Offset], test: Callable[[Box, Box], Array]
+) -> Array:
+    """Return the ``(pairs, 2) int32`` places of the neighbours that pass a test, offset by offset in raster order."""
+    xp, strides = backend.xp, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+    def find(task: tuple[Offset, Box]) -> Array:
+        offset, box = task
+        (here, there), passes = with_neighbours(box, offset, shape), xp.zeros(box_shape(box), bool)
+        passes[within(here, box)] = test(here, there)
+        pixel = xp.flatnonzero(passes).astype(np.int32)  # host sync: one count
+        if first := sum(side.start * stride for side, stride in zip(box, strides, strict=True)):
+            pixel += first
+        return xp.stack([pixel, pixel + sum(map(mul, offset, strides))], axis=1)
+
+    parts = backend.map(find, list(product(offsets, Tiling.contiguous(backend, shape, 1).boxes)))
+    return xp.concatenate(parts) if parts else xp.empty((0, 2), np.int32)
 
 
 def distinct_pairs(backend: Backend, ends: Array, regions: int) -> tuple[Array, Array]:

@@ -1,15 +1,14 @@
 """The connected pieces of labelled regions, found from the runs of one label along the last axis."""
 
-import math
-
 import numpy as np
 
 from gpuseg.backend import Array, Backend
+from gpuseg.boxes import Box
 from gpuseg.stages.merging.forest import Forest, find_regions, raster_labels, singletons
-from gpuseg.stages.merging.grid import Offset, forward_offsets
+from gpuseg.stages.merging.grid import forward_offsets
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import Edges, by_size, merge
-from gpuseg.stages.regions.borders import crossings, neighbours_at
+from gpuseg.stages.regions.borders import crossings, neighbours_where
 
 
 def connected_pieces(backend: Backend, labels: Array, connectivity: int, min_size: int = 0) -> Array:
@@ -24,18 +23,14 @@ def connected_pieces(backend: Backend, labels: Array, connectivity: int, min_siz
     length = xp.concatenate([first[1:], xp.full(1, labels.size, np.int32)]) - first
     run_of = _number_runs(backend, begins, first)
 
-    def links(offset: Offset) -> Array:
-        # Two runs that touch do so where one of them begins.
-        here, there = neighbours_at(offset)
-        touch = xp.zeros(labels.shape, bool)
-        touch[here] = (labels[here] == labels[there]) & (begins[here] | begins[there])
-        pixel = xp.flatnonzero(touch).astype(np.int32)  # host sync: one count
-        stride = sum(step * math.prod(labels.shape[axis + 1 :]) for axis, step in enumerate(offset))
-        return lookup(backend, run_of, xp.stack([pixel, pixel + stride], axis=1))
+    def touch(here: Box, there: Box) -> Array:  # two runs that touch do so where one of them begins
+        return (labels[here] == labels[there]) & (begins[here] | begins[there])
 
+    across = [offset for offset in forward_offsets(labels.ndim, connectivity) if any(offset[:-1])]
+    pairs = lookup(backend, run_of, neighbours_where(backend, labels.shape, across, touch))
     runs = Forest(xp.arange(len(first), dtype=np.int32), (labels.take(first) != 0).astype(np.int32), None)
-    for pairs in backend.map(links, [step for step in forward_offsets(labels.ndim, connectivity) if any(step[:-1])]):
-        backend.launch("join_pairs", len(pairs), pairs, runs.parent)
+    backend.launch("join_pairs", len(pairs), pairs, runs.parent)
+    del pairs
     pieces = find_regions(backend, runs, first)
     piece_of, first = pieces.of_node, pieces.first
     if min_size > 1:

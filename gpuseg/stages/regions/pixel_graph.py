@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.boxes import Box
+from gpuseg.boxes import Box, moved, with_neighbours
 from gpuseg.checks import number, one_of, positive_number
 from gpuseg.inputs import Picture
 from gpuseg.stages.filters.cues import colour_planes, find_cues
@@ -55,7 +54,7 @@ def pixel_graph(picture: Picture, options: PixelOptions) -> Any:
     def fill(task: tuple[int, Box]) -> None:
         index, box = task
         offset = offsets[index]
-        here, there = _pairs(shape, box, offset)
+        here, there = with_neighbours(box, offset, shape)
         distance = math.hypot(*np.multiply(offset, picture.spacing))
         # Beyond the radius, a link across thick slices weakens only as their faces shrink, so that they stay joined.
         within = min(distance, options.radius)
@@ -110,18 +109,6 @@ def _offsets(picture: Picture, radius: float) -> list[Offset]:
     return sorted(near + [tuple(int(axis == across) for axis in range(len(shape))) for across in beyond])
 
 
-def _pairs(shape: Sequence[int], box: Box, offset: Offset) -> tuple[Box, Box]:
-    """Return the pixels of a box that have a neighbour at ``offset``, and those neighbours."""
-    starts = [max(side.start, -step) for side, step in zip(box, offset, strict=True)]
-    stops = [min(side.stop, length - step) for side, length, step in zip(box, shape, offset, strict=True)]
-    here = tuple(slice(start, max(start, stop)) for start, stop in zip(starts, stops, strict=True))
-    return here, _moved(here, offset)
-
-
-def _moved(box: Box, shift: Sequence[int]) -> Box:
-    return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, shift, strict=True))
-
-
 def _squared_steps(planes: Array, here: Box, there: Box) -> Array:
     return sum((plane[here] - plane[there]) ** 2 for plane in planes)
 
@@ -151,7 +138,7 @@ def _contour(picture: Picture, present: Array) -> Any:
         """Return the sum of the steps in colour and their number, and the same for contrast."""
         steps, pairs = 0.0, 0
         for offset in map(tuple, np.eye(len(shape), dtype=int).tolist()):
-            here, there = _pairs(shape, box, offset)
+            here, there = with_neighbours(box, offset, shape)
             both = present[here] & present[there]
             steps += _total(xp.sqrt(_squared_steps(colours, here, there)), both)
             pairs += int(xp.count_nonzero(both))  # host sync: one count
@@ -165,7 +152,7 @@ def _contour(picture: Picture, present: Array) -> Any:
         barrier, stops = xp.maximum(contrast[here], contrast[there]), max(map(abs, offset))
         for stop in range(1, stops):
             shift = [round(step * stop / stops) for step in offset]
-            xp.maximum(barrier, contrast[_moved(here, shift)], out=barrier)
+            xp.maximum(barrier, contrast[moved(here, shift)], out=barrier)
         slope = xp.sqrt(_squared_steps(colours, here, there)) * (step_factor / math.hypot(*offset))
         return xp.exp(-xp.minimum(slope + barrier * contrast_factor, 60)) + LEAST_AFFINITY
 
