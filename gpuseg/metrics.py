@@ -157,17 +157,14 @@ def _regions(labels: np.ndarray, lengths: np.ndarray) -> _Regions:
 
 def _overlaps(found: _Regions, true: _Regions, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The filled cells of the contingency table: the found region, the true region and their shared area."""
-    pairs = found.ids * len(true.areas)
-    pairs += true.ids
-    if len(found.areas) * len(true.areas) <= 4 * len(pairs):
-        table = np.bincount(pairs, lengths)
-        cells = np.flatnonzero(table != 0)
-        shared = table[cells]
-    else:
-        cells, cell_of = np.unique(pairs, return_inverse=True)
-        shared = np.bincount(cell_of, lengths)
-    rows, columns = np.divmod(cells, len(true.areas))
-    return rows, columns, shared
+    if len(found.areas) * len(true.areas) > 4 * len(lengths):
+        from scipy.sparse import csr_array
+
+        filled = csr_array((lengths, (found.ids, true.ids))).tocoo()
+        return filled.row, filled.col, filled.data
+    table = np.bincount(found.ids * len(true.areas) + true.ids, lengths)
+    cells = np.flatnonzero(table != 0)
+    return *np.divmod(cells, len(true.areas)), table[cells]
 
 
 def _compare(labels: np.ndarray, changes: np.ndarray, truth: np.ndarray) -> Scores:
