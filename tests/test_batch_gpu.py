@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from gpuseg.backend import cuda, select_backend
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch import gpu, iter_segment, segment_batch
+from gpuseg.batch.stack import STACK_METHODS
 from gpuseg.stages.merging import grid_merge
 from tests.emulation import fake_streams
 from tests.pictures import scene
@@ -43,8 +44,8 @@ def stack_sizes(monkeypatch):
             raise stack.backend.xp.cuda.memory.OutOfMemoryError(1, 0)
         return real(stack, **options)
 
-    sizes, real = Sizes(), gpu.STACK_METHODS["felzenszwalb"]
-    monkeypatch.setitem(gpu.STACK_METHODS, "felzenszwalb", limited)
+    sizes, real = Sizes(), STACK_METHODS["felzenszwalb"]
+    monkeypatch.setitem(STACK_METHODS, "felzenszwalb", limited)
     return sizes
 
 

@@ -19,9 +19,9 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch.job import Job, Work
-from gpuseg.batch.stack import STACK_METHODS
+from gpuseg.batch.stack import can_stack, segment_stack
 from gpuseg.inputs import Picture
-from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
+from gpuseg.stages.filters.stack import Stack
 from gpuseg.stages.merging.grid_merge import working_bytes
 
 ROUND_PIXELS = 1 << 26  # enough to make the launches' own cost small; more would only hold more host memory
@@ -174,7 +174,8 @@ class GpuPipeline:
 
     def _compute(self, group: Group) -> None:
         backend = self.backend if group.on_host else group.pictures[0].backend
-        shares_launches = self._shares_launches(group)
+        size = group.works[0].pixels
+        shares_launches = size <= ROUND_PIXELS and can_stack(self.job, size)  # a round's worth gains nothing by it
         if not (group.on_host or shares_launches):
             for work in group.works:
                 work.attempt(self.job.segment)
@@ -187,21 +188,12 @@ class GpuPipeline:
                 pixels, *masks = map(backend.xp.stack, group.arrays())
             pixels, mask = backend.xp.moveaxis(pixels, group.channel_axis + 1, 0), masks[0] if masks else None
             if shares_launches:
-                stack = Stack(backend, pixels, mask, group.pictures)
-                options = {name: value for name, value in self.job.options.items() if name != "n_segments"}
-                self._hand_over(group, STACK_METHODS[self.job.method](stack, **options))
+                self._hand_over(group, segment_stack(self.job, Stack(backend, pixels, mask, group.pictures)))
                 return
             for row, (work, picture) in enumerate(zip(group.works, group.pictures, strict=True)):
                 own_mask = None if mask is None or picture.mask is None else mask[row]
                 work.picture = picture._replace(backend=backend, pixels=pixels[:, row], mask=own_mask)
                 work.attempt(self.job.segment)
-
-    def _shares_launches(self, group: Group) -> bool:
-        """An image that fills a round gains nothing by it, and labels that may pass 32 bits differ in type."""
-        pixels, start_label = group.works[0].pixels, self.job.options.get("start_label")
-        fits = isinstance(start_label, int) and start_label + pixels <= LARGEST_LABEL and pixels <= ROUND_PIXELS
-        job = self.job
-        return fits and job.method in STACK_METHODS and job.options["n_segments"] is None and job.needs_only_labels
 
     def _hand_over(self, group: Group, labels: Array) -> None:
         download = self.transfers.download(labels) if group.on_host else None
