@@ -102,7 +102,15 @@ def on_this_thread_only() -> Iterator[None]:
 @lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Threads do not survive ``fork``, so each process has its own pool."""
-    return ThreadPoolExecutor(threads, "gpuseg", lambda: setattr(_this_thread, "pooled", True))
+    pool = ThreadPoolExecutor(threads, "gpuseg", lambda: setattr(_this_thread, "pooled", True))
+    # All start now: a pool loses count of a thread whose start Ctrl-C interrupts, and would then have one too many.
+    started = threading.Event()
+    try:
+        for _ in range(threads):
+            pool.submit(started.wait)
+    finally:
+        started.set()
+    return pool
 
 
 def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
