@@ -110,8 +110,9 @@ def test_graphs_of_one_and_two_nodes(device):
 def test_cut_values_are_as_defined(device, seed):
     affinity, labels = 7 * random_graph(seed, 9, 0.3), np.random.default_rng(seed).choice([-5, 0, 3, 99], 9)
     for criterion in SCORES:
-        value = graph.cut_value(scipy.sparse.coo_matrix(affinity), labels, criterion=criterion, device=device)
-        assert value == pytest.approx(by_definition(affinity, labels, criterion))
+        for given in (affinity, scipy.sparse.coo_matrix(affinity)):
+            value = graph.cut_value(given, labels, criterion=criterion, device=device)
+            assert value == pytest.approx(by_definition(affinity, labels, criterion))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from gpuseg.backend.symmetric import Symmetric
 
 #: A NumPy or CuPy array, whichever the backend works with.
 Array: TypeAlias = Any
@@ -55,6 +58,10 @@ class Backend(ABC):
     @abstractmethod
     def sparse_product(self, left: Any, right: Any) -> Any:
         """Return the product of two CSR arrays, the same on every run. Its rows need not be sorted."""
+
+    def as_symmetric(self, values: Array, columns: Array, starts: Array) -> "Symmetric | None":
+        """Return a square CSR matrix's arrays, if this device can tell in one pass that it equals its transpose."""
+        return None
 
     @abstractmethod
     def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:

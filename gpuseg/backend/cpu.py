@@ -78,6 +78,11 @@ class CpuBackend(Backend):
 
         return self.sparse.vstack(self.map(multiply, range(parts)), format="csr")
 
+    def as_symmetric(self, values: Array, columns: Array, starts: Array) -> Any:
+        from gpuseg.backend.symmetric import as_symmetric  # imports Numba
+
+        return as_symmetric(values, columns, starts)
+
     def search_tree(self, points: Array, indices: Array, distances: Array) -> bool:
         from gpuseg.backend.kd_tree import fill_neighbours  # imports SciPy and Numba
 

@@ -126,7 +126,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         if not is_foreign:
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
             check_non_negative(X, 'SpectralClustering with affinity="precomputed"')
-        backend, matrix, give_back = open_affinity(X, self.device)
+        backend, matrix, give_back, _ = open_affinity(X, self.device)
         if is_foreign:
             validate_data(self, X, skip_check_array=True)
         with backend.active():

@@ -9,9 +9,9 @@ from gpuseg.inputs.matrices import open_affinity
 from gpuseg.stages import spectral
 from gpuseg.stages.regions.borders import small_numbers
 from gpuseg.stages.spectral.blocks import in_order_of_appearance
-from gpuseg.stages.spectral.graphs import sparse_graph
+from gpuseg.stages.spectral.graphs import FAINTEST, sparse_graph, unit_of
 from gpuseg.stages.spectral.options import check_tol
-from gpuseg.stages.spectral.scores import SCORES, score
+from gpuseg.stages.spectral.scores import SCORES, score, segment_sums
 
 
 def normalized_cut(affinity: Any, n_segments: int | None = None, *, device: str = "auto", **options: Any) -> Any:
@@ -71,7 +71,7 @@ def normalized_cut(affinity: Any, n_segments: int | None = None, *, device: str 
     >>> normalized_cut([[0, 9, 1, 0], [9, 0, 0, 1], [1, 0, 0, 9], [0, 1, 9, 0]], 2)
     array([0, 0, 1, 1], dtype=int32)
     """
-    backend, matrix, give_back = open_affinity(affinity, device)
+    backend, matrix, give_back, _ = open_affinity(affinity, device)
     if n_segments is not None:
         n_segments = whole_number("n_segments", n_segments, least=1, most=matrix.shape[0])
     checked = spectral.cut_options(n_segments, **options)
@@ -103,14 +103,19 @@ def cut_value(affinity: Any, labels: Any, *, criterion: str = "normalized_cut", 
     1.5
     """
     criterion, given = one_of("criterion", criterion, SCORES), take_array("labels", labels).array
-    backend, matrix, _ = open_affinity(affinity, device)
+    backend, matrix, _, symmetric = open_affinity(affinity, device)
     if given.dtype.kind == "f":
         raise TypeError(f"labels has dtype {given.dtype}; give integers")
     if given.size != matrix.shape[0]:
         raise ValueError(f"labels has shape {given.shape}; give one for each of the {matrix.shape[0]} nodes")
     with backend.active():
         segment, count = small_numbers(backend, backend.adopt(given).ravel())
-        return score(sparse_graph(backend, matrix), *in_order_of_appearance(backend, segment, count), criterion)
+        unit = unit_of(matrix)
+        if symmetric:
+            sums = symmetric.segment_sums(segment, count, unit, FAINTEST)
+        else:
+            sums = segment_sums(sparse_graph(backend, matrix), *in_order_of_appearance(backend, segment, count))
+        return score(backend, sums, unit, criterion)
 
 
 def cheeger_bounds(affinity: Any, *, tol: float = 1e-6, device: str = "auto") -> tuple[float, float]:
@@ -124,7 +129,7 @@ def cheeger_bounds(affinity: Any, *, tol: float = 1e-6, device: str = "auto") ->
     [0.5, 1.414]
     """
     tol = check_tol(tol)
-    backend, matrix, _ = open_affinity(affinity, device)
+    backend, matrix, *_ = open_affinity(affinity, device)
     if matrix.shape[0] < 2:
         raise ValueError(f"affinity has shape {matrix.shape}, and so no cut; give at least two nodes")
     with backend.active():

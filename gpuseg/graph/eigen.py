@@ -54,7 +54,7 @@ def eigenvectors(
     array([0., 1., 2.])
     """
     criterion, tol = one_of("criterion", criterion, spectral.CRITERIA), check_tol(tol)
-    backend, matrix, give_back = open_affinity(affinity, device)
+    backend, matrix, give_back, _ = open_affinity(affinity, device)
     k = whole_number("k", k, least=1, most=matrix.shape[0])
     with backend.active():
         values, vectors = spectral.eigenvectors(backend, matrix, k, criterion=criterion, tol=tol)

@@ -49,11 +49,12 @@ def felzenszwalb(
     >>> felzenszwalb(coo_array(([0, 9, 1], ([0, 1, 2], [1, 2, 3])), shape=(4, 4)), scale=2)
     array([0, 0, 1, 1], dtype=int32)
     """
-    backend, matrix, give_back = open_costs(costs, device)
+    backend, matrix, give_back, symmetric = open_costs(costs, device)
     nodes = matrix.shape[0]
     criterion = check_criterion(scale, min_size, threshold, cut_at, nodes, unset=None)
     with backend.active():
-        labels = segment_graph(backend, _edges(backend, matrix), nodes, criterion)
+        edges = Edges(*symmetric.upper_entries()) if symmetric else _edges(backend, matrix)
+        labels = segment_graph(backend, edges, nodes, criterion)
     return give_back(labels)
 
 

@@ -73,7 +73,7 @@ def scott_longuet_higgins(
     array([ True,  True, False])
     """
     criterion, tol = "normalized_cut" if normalized else "average_association", check_tol(tol)
-    backend, matrix, give_back = open_affinity(affinity, device)
+    backend, matrix, give_back, _ = open_affinity(affinity, device)
     k = whole_number("k", k, least=1, most=matrix.shape[0])
     with backend.active():  # the generalized vectors differ only by a factor in each row
         vectors = spectral.eigenvectors(backend, matrix, k, criterion=criterion, tol=tol)[1]

@@ -1,7 +1,7 @@
 """A caller's matrix of costs or affinities, of any library, as a checked CSR array on one device."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.room import check_room
 from gpuseg.inputs.arrays import Given, take_array
 from gpuseg.inputs.sparse import MOST_ENTRIES, rows_of_entries, sparse_entries
+
+if TYPE_CHECKING:
+    from gpuseg.backend.symmetric import Symmetric
 
 ASYMMETRY = 1e-5  # between an entry and its mirror image; float32 arithmetic leaves about this much
 
@@ -29,10 +32,12 @@ AFFINITY = Kind("affinity", 72, 0, "use a sparser graph, or gpuseg.graph.nystrom
 
 class Matrix(NamedTuple):
     backend: Backend
-    #: Square, of ``float64``, with no duplicate entries. It shares no memory with the caller's.
+    #: Square, of ``float64``, with no duplicate entries. It may be the caller's own memory.
     csr: Any
     #: Turns a result into the caller's kind of array.
     give_back: Callable[[Array], Any]
+    #: The same arrays, if the backend has found them symmetric and has loops of its own for them.
+    symmetric: "Symmetric | None" = None
 
 
 def open_costs(costs: Any, device: Any) -> Matrix:
@@ -43,7 +48,7 @@ def open_costs(costs: Any, device: Any) -> Matrix:
             f"costs is a dense {type(costs).__name__}, which cannot tell a cost of 0 from no edge; "
             "give a sparse matrix, such as scipy.sparse.coo_array((weights, (rows, columns)), shape)"
         )
-    backend, matrix, _ = opened = _open(COSTS, tuple(shape), parts, device)
+    backend, matrix, *_ = opened = _open(COSTS, tuple(shape), parts, device)
     with backend.active():
         if not bool((matrix.data >= 0).all()):  # host sync: one flag
             row, column, value = _first_entry(backend, matrix, ~(matrix.data >= 0))
@@ -55,11 +60,12 @@ def open_affinity(affinity: Any, device: Any) -> Matrix:
     """Accept a sparse matrix, or a dense array or tensor, that is symmetric, finite and not negative."""
     shape, parts = sparse_entries(AFFINITY.name, affinity)
     parts = parts or [take_array(AFFINITY.name, affinity)]
-    backend, matrix, give_back = _open(AFFINITY, tuple(shape or parts[0].array.shape), parts, device)
+    backend, matrix, give_back, symmetric = _open(AFFINITY, tuple(shape or parts[0].array.shape), parts, device)
     with backend.active():
         if matrix.nnz:
-            matrix = _symmetric(backend, matrix, _largest_similarity(backend, matrix))
-    return Matrix(backend, matrix, give_back)
+            largest = _largest_similarity(backend, matrix)
+            matrix = matrix if symmetric else _symmetric(backend, matrix, largest)
+    return Matrix(backend, matrix, give_back, symmetric)
 
 
 def check_entries(backend: Backend, kind: Kind, entries: int, nodes: int, job: str) -> None:
@@ -77,10 +83,13 @@ def _open(kind: Kind, shape: tuple[int, ...], parts: list[Given], device: Any) -
     backend, count = select_backend(device, given.gpu), given.array.size
     with backend.active():
         check_entries(backend, kind, count, shape[0], f"{kind.name} of shape {shape} with {count:,} entries")
-        values = backend.adopt(given.array).astype(np.float64)
+        values = backend.adopt(given.array)
         if not pattern:
-            return Matrix(backend, backend.sparse.csr_array(values), given.give_back)
-        columns, starts = (backend.adopt(part.array).astype(np.int32) for part in pattern)
+            return Matrix(backend, backend.sparse.csr_array(values.astype(np.float64)), given.give_back)
+        columns, starts = (backend.adopt(part.array) for part in pattern)
+        if symmetric := backend.as_symmetric(values, columns, starts):
+            return Matrix(backend, backend.sparse.csr_array(tuple(symmetric), shape=shape), given.give_back, symmetric)
+        values, columns, starts = values.astype(np.float64), columns.astype(np.int32), starts.astype(np.int32)
         matrix = backend.sparse.csr_array((values, columns, starts), shape=shape)
         matrix.sum_duplicates()
         return Matrix(backend, matrix, given.give_back)

@@ -144,10 +144,14 @@ def as_graph(backend: Backend, affinity: Any) -> Graph:
     return affinity if isinstance(affinity, Graph) else sparse_graph(backend, affinity)
 
 
+def unit_of(affinity: Any) -> float:
+    """Return a CSR matrix's heaviest entry, or 1 if none has any weight."""
+    return (float(affinity.data.max()) if affinity.nnz else 0.0) or 1.0  # host sync: one number
+
+
 def sparse_graph(backend: Backend, affinity: Any) -> SparseGraph:
     """Return the graph of a CSR affinity matrix, which is left as it is."""
-    xp = backend.xp
-    unit = (float(affinity.data.max()) if affinity.nnz else 0.0) or 1.0  # host sync: one number
+    xp, unit = backend.xp, unit_of(affinity)
     values = affinity.data.astype(np.float64, copy=False) / -unit
     values *= values < -FAINTEST
     negated = blocks.without_zeros(backend, affinity, values)
