@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpuseg.backend import kd_tree
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.points import neighbours
+from gpuseg.stages.points import modes, neighbours
 
 
 def by_brute_force(points, k):
@@ -45,6 +45,16 @@ def test_equals_brute_force_to_the_last_bit(backend, cloud, width, monkeypatch):
 def test_the_grids_twin_agrees(cloud, monkeypatch):
     monkeypatch.setattr(CPU, "search_tree", lambda *_: False)
     check(CPU, CLOUDS[cloud](np.random.default_rng(0), (700, 3)), 5)
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize("count", [1, 9, 128, 129, 300])
+def test_the_nearest_centre_is_the_first_of_equals(backend, cloud, count):
+    centres, points = np.split(CLOUDS[cloud](np.random.default_rng(count), (count + 150, 3)), [count])
+    squared = sum((own[:, None] - other) ** 2 for own, other in zip(points.T, centres.T, strict=True))
+    indices, distances = map(CPU.adopt, modes.nearest_centres(backend, backend.adopt(points), backend.adopt(centres)))
+    assert_array_equal(indices, squared.argmin(axis=1))
+    assert_array_equal(distances, np.sqrt(squared.min(axis=1)))
 
 
 def test_products_in_several_bands():

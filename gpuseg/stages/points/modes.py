@@ -90,5 +90,5 @@ def nearest_centres(backend: Backend, points: Array, centres: Array) -> tuple[Ar
         given = points[band], len(centres), grid.points, width, *grid[1:]
         backend.launch("nearest_in_grid", len(indices[band]), *given, indices[band], distances[band])
 
-    backend.map(search, backend.bands(count, GRID_RUN * width))
+    backend.map(search, backend.bands(count, min(len(centres), GRID_RUN) * width))
     return indices, distances
