@@ -91,6 +91,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring ``array[index]`` into the cache, and do not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        pointer, number = _element(context, builder, array, given[0], given[1], 1), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [builder.bitcast(pointer, cgutils.voidptr_t), number(0), number(3), number(1)])
+
+    return types.void(array, types.int64), generate
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:

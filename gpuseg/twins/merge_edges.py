@@ -4,10 +4,12 @@ import numpy as np
 
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, inline, twin
+from gpuseg.twins._simd import prefetch
 from gpuseg.twins._union_find import find_root
 
 SETTLED, REFUSED, DEFERRED = 0, 1, 2
 RECENT_BITS = 12  # of the table that remembers which pairs of regions have a deferred edge
+CACHED_NODES, AHEAD = 1 << 17, 16  # in a larger forest, regions are fetched this many edges before their turn
 
 
 @inline
@@ -58,6 +60,11 @@ def merge_edges(
             heavy[survivor] = weights[at(order[at(start + items[survivor])])]
 
         for survivor in range(survivors):
+            if nodes > CACHED_NODES and survivor + AHEAD < survivors:
+                for node in (lefts[at(survivor + AHEAD)], rights[at(survivor + AHEAD)]):
+                    prefetch(parent, node)
+                    prefetch(size, node)
+                    prefetch(limit, node)
             a, b = find_root(parent, lefts[survivor]), find_root(parent, rights[survivor])
             if a == b:
                 continue

@@ -19,6 +19,8 @@ from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import DEFERRED, REFUSED, Edges, Rule, merge, select
 
 GROUP_SIDE = 4  # boxes along each axis that make one box of the next level
+FAIR_SAMPLE = 8  # tiles
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 #: Gives the edges inside a box, in the order of their ids in the whole grid, and the forest that they start from.
 BoxGraph = Callable[[Box], tuple[Edges, Forest]]
@@ -68,7 +70,7 @@ def merge_in_tiles(
 ) -> Array:
     """Return the labels of a grid whose edges all go through the paper's rule, and then through the clean-up rule.
 
-    Raises :class:`TooMuchDeferred` as soon as the tiles have deferred more than ``most_deferred`` edges.
+    Raises :class:`TooMuchDeferred` as soon as the tiles are on course to defer more than ``most_deferred`` edges.
     """
 
     def name(remainder: Remainder) -> Array:
@@ -92,17 +94,19 @@ def merge_part(
     """
     tiles = tiling.boxes
     regions = backend.xp.empty(shape, np.int32)
-    deferred = 0
+    remainders: list[Any] = [None] * len(tiles)
+    deferred = done = 0
 
-    def merge_tile(box: Box) -> Remainder:
-        nonlocal deferred
-        remainder = _merge_tile(backend, box, graph_of, rules, regions)
-        deferred += len(remainder.weights)  # no label depends on it, so it needs no lock
-        if deferred > most_deferred:
+    def merge_tile(tile: int) -> None:
+        nonlocal deferred, done
+        remainders[tile] = _merge_tile(backend, tiles[tile], graph_of, rules, regions)
+        deferred, done = deferred + len(remainders[tile].weights), done + 1  # no label depends on them: no lock
+        if deferred > most_deferred * min(max(done, FAIR_SAMPLE) / len(tiles), 1):
             raise TooMuchDeferred
-        return remainder
 
-    remainders, levels = backend.map(merge_tile, tiles), []
+    # In this order, the first tiles are spread over the box, and so foretell what all will defer.
+    backend.map(merge_tile, sorted(range(len(tiles)), key=lambda tile: tile * GOLDEN_RATIO % 1))
+    levels = []
     while len(remainders) > 1:
         tiling, remainders, renumbering = _merge_level(backend, tiling, shape, remainders, rules)
         levels.append(renumbering)
