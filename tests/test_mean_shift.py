@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.stages.filters.colour import from_lab, to_lab
+from gpuseg.stages.merging.forest import singletons
+from gpuseg.stages.merging.merge import Edges
+from gpuseg.stages.shifting import fusion
 from tests import reference
 from tests.pictures import NOISE, QUADRANTS, photograph, random_mask, scene
 
@@ -154,3 +157,12 @@ def test_cielab_needs_three_channels():
 def test_no_image_reaches_the_host(fake_cupy):
     assert gpuseg.mean_shift(fake_cupy.asarray(scene(np.random.default_rng(0), (20, 30)))).shape == (20, 30)
     assert fake_cupy.traffic.bytes_to_host < 200
+
+
+@pytest.mark.parametrize("step", [1, 2**33])
+def test_equal_offers_go_by_first_pixels_however_far_those_are(backend, step):
+    firsts = np.random.default_rng(0).integers(12, size=(60, 2)) * step
+    edges = Edges(backend.xp.zeros((60, 2), np.int32), backend.xp.ones(60))
+    forest = singletons(backend, backend.xp.ones(1, np.int32))
+    order, _ = fusion.take_offers(backend, fusion.Offers(edges, backend.adopt(firsts), 2), forest)
+    assert order.tolist() == sorted(range(60), key=lambda edge: sorted(firsts[edge]))

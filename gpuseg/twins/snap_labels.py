@@ -31,12 +31,13 @@ def snap_labels(
     spread_to = -2
     for line in range(count // cols):
         middle, start = int(down[line]), line * cols
-        for row in range(max(middle - 1, spread_to + 1), middle + 2):
+        first_row, stop_row = max(middle - 1, 0), min(middle + 2, cell_rows)
+        for row in range(max(first_row, spread_to + 1), stop_row):
             for step in range(3):
                 slot = (row + 1) % 3 * 3 + step
                 for i in range(cols):
                     col = int(across[i]) + step - 1
-                    inside = 0 <= row < cell_rows and 0 <= col < cell_cols
+                    inside = 0 <= col < cell_cols
                     cell = row * cell_cols + col if inside else 0
                     names[slot, i] = labels[at(cell)] if inside else 0
                     for channel in range(channels):
@@ -44,7 +45,7 @@ def snap_labels(
         spread_to = middle + 1
         for i in range(cols):
             least[i], out[at(start + i)] = np.inf, 0
-        for row in range(middle - 1, middle + 2):
+        for row in range(first_row, stop_row):
             dy = np.float32(row) + np.float32(0.5) - down[line]
             for step in range(3):
                 slot = (row + 1) % 3 * 3 + step

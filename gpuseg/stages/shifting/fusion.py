@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.stages.merging.forest import Forest, find_regions, singletons
+from gpuseg.stages.merging.forest import LAST_PLACE, Forest, find_regions, singletons
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import Edges, by_size, merge
 from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_sums
@@ -150,8 +150,8 @@ def absorb(backend: Backend, graph: Patchwork, offers: Offers) -> Patchwork:
 def take_offers(backend: Backend, offers: Offers, forest: Forest) -> tuple[Array, Array]:
     """Run edges through the clean-up rule, cheapest first. Returns their order, and their fates in that order."""
     xp, firsts = backend.xp, offers.firsts
-    if firsts.dtype == np.int64:  # their ranks sort alike, and two of those fit in one key
-        firsts = xp.searchsorted(xp.sort(firsts.ravel()), firsts)
+    if firsts.dtype == np.int64 and len(firsts) and int(firsts.max()) > LAST_PLACE:  # host sync: one number
+        firsts = xp.searchsorted(xp.sort(firsts.ravel()), firsts)  # ranks sort alike, and two of them fit in one key
     firsts = firsts.astype(np.int64, copy=False)
     ties = xp.minimum(firsts[:, 0], firsts[:, 1]) << 31 | xp.maximum(firsts[:, 0], firsts[:, 1])
     order = backend.argsort(offers.edges.weights, ties)
