@@ -23,11 +23,11 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-def median_seconds(call, least_runs=1):
+def repeated(call, least_runs=1):
     times = []
     while len(times) < least_runs or (sum(times) < ENOUGH and len(times) < MOST_RUNS):
         times.append(seconds(call))
-    return statistics.median(times)
+    return times
 
 
 def peer_seconds(call):
@@ -40,7 +40,7 @@ def peer_seconds(call):
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, PATIENCE)
     try:
-        return median_seconds(call)
+        return statistics.median(repeated(call))
     except _OutOfPatience:
         return time.perf_counter() - start
     except Exception:  # each library has its own kinds
@@ -63,14 +63,18 @@ def warm(job, scene_of, folder):
         for call in [] if rows else others.values():  # loads its library
             peer_seconds(call)
         ours()
-        own, times = median_seconds(ours, 3), {peer: peer_seconds(call) for peer, call in others.items()}
+        own = statistics.median(repeated(ours, 3))
+        times = {peer: peer_seconds(call) for peer, call in others.items()}
         best, peer = min(((taken, peer) for peer, taken in times.items() if taken), default=(None, None))
         rows.append({"input": name, "shape": scene.shape, "seconds": own, "peer": peer, "peer_seconds": best})
     return rows
 
 
 def growth(job, scene_of, folder):
-    """Return the time and the peak of allocated memory, at the largest size and at a tenth of it."""
+    """Return the best time and the peak of allocated memory, at the largest size and at a tenth of it.
+
+    A virtual machine can be far slower to give a process new memory than memory that it has just freed.
+    """
     found = {"pixels": [], "seconds": [], "bytes": []}
     for pixels in (job.largest // 10, job.largest):
         scene = scene_of("photo", pixels, cell=max(math.isqrt(job.largest // 10) // 6, 1))
@@ -79,7 +83,7 @@ def growth(job, scene_of, folder):
         call()
         found["bytes"].append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        found["seconds"].append(median_seconds(call, 1 if found["pixels"] else 3))
+        found["seconds"].append(min(repeated(call, 3)))
         found["pixels"].append(scene.rgb.size // 3)
     return found
 
