@@ -30,6 +30,10 @@ def repeated(call, least_runs=1):
     return times
 
 
+def median_seconds(call, least_runs=1):
+    return statistics.median(repeated(call, least_runs))
+
+
 def peer_seconds(call):
     """Return a peer's time, or None if it cannot do this input."""
 
@@ -40,7 +44,7 @@ def peer_seconds(call):
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, PATIENCE)
     try:
-        return statistics.median(repeated(call))
+        return median_seconds(call)
     except _OutOfPatience:
         return time.perf_counter() - start
     except Exception:  # each library has its own kinds
@@ -63,8 +67,7 @@ def warm(job, scene_of, folder):
         for call in [] if rows else others.values():  # loads its library
             peer_seconds(call)
         ours()
-        own = statistics.median(repeated(ours, 3))
-        times = {peer: peer_seconds(call) for peer, call in others.items()}
+        own, times = median_seconds(ours, 3), {peer: peer_seconds(call) for peer, call in others.items()}
         best, peer = min(((taken, peer) for peer, taken in times.items() if taken), default=(None, None))
         rows.append({"input": name, "shape": scene.shape, "seconds": own, "peer": peer, "peer_seconds": best})
     return rows
