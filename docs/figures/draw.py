@@ -7,6 +7,7 @@ To add a picture, write a function that returns a Figure, name it in FIGURES, an
 """
 
 import argparse
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -164,9 +165,35 @@ def points() -> Figure:
     return figure
 
 
-#: Each file in docs/images, but for the photograph. A chart, such as one of speeds, goes here too.
+def multiples(row: str) -> list[float]:
+    """Return the speeds beside the peers in the first row of the benchmarks' page that has any and starts like this."""
+    lines = (IMAGES.parent / "benchmarks.md").read_text(encoding="utf-8").splitlines()
+    found = (re.findall(r"\| ([\d.]+)×", line) for line in lines if line.startswith(f"| {row} |"))
+    return [float(number) for number in next(filter(None, found))]
+
+
+def speed() -> Figure:
+    opencv, skimage = multiples("4 MP")
+    jobs = {
+        "Felzenszwalb, 4 MP": {"OpenCV": opencv, "scikit-image": skimage},
+        "Mean shift, 4 MP": {"OpenCV, filter only": multiples("Whole segmentation")[0]},
+        "Normalized cut, 481 × 321": {"scikit-image": multiples("`normalized_cut(image, 8)`, 481 × 321")[0]},
+    }
+    figure = Figure((3 * PANEL_INCHES, 2.1), layout="constrained")
+    figure.supxlabel("Time on two CPU cores, as a multiple of gpuseg's. Shorter is better.", fontsize=10)
+    for axis, (title, peers) in zip(figure.subplots(1, 3), jobs.items(), strict=True):
+        times = {"gpuseg": 1.0} | peers
+        bars = axis.barh(list(times), list(times.values()), 0.6, color=[COLOURS[0] / 255] + ["0.7"] * len(peers))
+        axis.bar_label(bars, fmt="%g×", padding=3)
+        axis.set(title=title, xticks=[], xlim=(0, 1.2 * max(times.values())), ylim=(2.5, -0.5))
+        axis.spines[["top", "right", "bottom"]].set_visible(False)
+    return figure
+
+
+#: Each file in docs/images, but for the photograph.
 FIGURES: dict[str, Callable[[], Figure]] = {
     "methods.jpg": methods,
+    "speed.png": speed,
     "defaults.jpg": defaults,
     "felzenszwalb.jpg": felzenszwalb,
     "mean-shift.jpg": mean_shift,
