@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
+from benchmarks.memory import peak_memory
 from gpuseg.bench.measure import OPTIONS
-from gpuseg.bench.memory import peak_memory
 from gpuseg.bench.peers import OPENCV_GRAPH
 from gpuseg.methods import NAMES
 

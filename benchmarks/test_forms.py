@@ -10,8 +10,8 @@ from scipy.spatial import cKDTree
 
 import gpuseg
 from benchmarks.inputs import shaded_blobs
+from benchmarks.memory import peak_memory
 from benchmarks.timing import check_and_run, run
-from gpuseg.bench.memory import peak_memory
 
 run_ours = partial(check_and_run, method=gpuseg.felzenszwalb)
 

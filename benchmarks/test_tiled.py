@@ -10,9 +10,9 @@ import shutil
 import pytest
 
 import gpuseg
+from benchmarks.memory import peak_memory
 from benchmarks.mosaic import Mosaic
 from benchmarks.timing import run
-from gpuseg.bench.memory import peak_memory
 from gpuseg.boxes import Tiling
 
 SIZES = [("felzenszwalb", 100), ("felzenszwalb", 250), ("felzenszwalb", 1000), ("mean_shift", 100), ("mean_shift", 250)]

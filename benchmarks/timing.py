@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
-from gpuseg.bench.memory import peak_memory
+from benchmarks.memory import peak_memory
 
 
 def run(benchmark, group, function, images, rounds, peer=None):
