@@ -51,6 +51,11 @@ class Backend(ABC):
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply a function to independent items, side by side where that is faster."""
 
+    def map_joined(self, function: Callable[[slice], Sequence[Array]], bands: Sequence[slice]) -> list[Array]:
+        """Return the arrays that a function makes from each band, laid end to end. No band counts as an empty one."""
+        parts = self.map(function, bands or [slice(0, 0)])
+        return [each[0] if len(each) == 1 else self.xp.concatenate(each) for each in zip(*parts, strict=True)]
+
     @abstractmethod
     def bands(self, rows: int, work_per_row: int) -> list[slice]:
         """Divide a matrix's rows for :meth:`map`, given the numbers that each touches. Threads play no part."""

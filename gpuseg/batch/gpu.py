@@ -86,14 +86,16 @@ class GpuPipeline:
         self.most_pixels = ROUND_PIXELS
         self._largest = 0
 
-    def run(self, open_on_host: Callable[[Work], Work], works: Iterable[Work]) -> Generator[Work, None, None]:
+    def run(
+        self, open_on_host: Callable[[list[Work]], list[Work]], works: Iterable[Work]
+    ) -> Generator[Work, None, None]:
         threads = get_threads()
 
         def share_before_decoding(parcel: list[Work]) -> float:  # each image is guessed to be as large as any so far
             return min(len(parcel) * self._largest / ROUND_PIXELS or 1, 1 / (threads + 1))
 
         opened = stream_on_threads(
-            lambda parcel: [open_on_host(work) for work in parcel],
+            open_on_host,
             _parcels(works, lambda work: getattr(work.source, "nbytes", PARCEL_BYTES)),
             max(DECODED_AHEAD, threads + 1),
             share_before_decoding,

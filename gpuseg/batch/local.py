@@ -31,8 +31,8 @@ def run_here(job: Job, works: Iterable[Work], at_hand: bool = False) -> Generato
                 work.attempt(job.segment, job.finish)
         return work
 
-    def open_on_host(work: Work) -> Work:
-        return work if work.picture else work.attempt(job.load, lambda work: job.open(work, "cpu"))
+    def open_on_host(parcel: list[Work]) -> list[Work]:
+        return [work if work.picture else work.attempt(job.load, lambda work: job.open(work, "cpu")) for work in parcel]
 
     if backend is not CPU:
         return GpuPipeline(job, backend).run(open_on_host, map(open_if_on_gpu, works))
@@ -41,17 +41,14 @@ def run_here(job: Job, works: Iterable[Work], at_hand: bool = False) -> Generato
 
 
 def _on_cpu(
-    job: Job, open_on_host: Callable[[Work], Work], parcels: Iterator[list[Work]]
+    job: Job, open_on_host: Callable[[list[Work]], list[Work]], parcels: Iterator[list[Work]]
 ) -> Generator[Work, None, None]:
-    def open_all(parcel: list[Work]) -> list[Work]:
-        return [open_on_host(work) for work in parcel]
-
     first, segment = list(islice(parcels, 2)), partial(segment_parcel, job)
     if len(first) < 2:  # a lone image is divided for all threads from the start
-        yield from chain.from_iterable(map(segment, map(open_all, first)))
+        yield from chain.from_iterable(map(segment, map(open_on_host, first)))
         return
     threads, room = get_threads(), max(CPU.free_memory(), 1) / BYTES_PER_PIXEL
-    opened = stream_on_threads(open_all, chain(iter(first), parcels), ahead=threads + 1)
+    opened = stream_on_threads(open_on_host, chain(iter(first), parcels), ahead=threads + 1)
     del first
     done = stream_on_threads(
         segment, opened, AHEAD * threads, lambda parcel: sum(work.pixels for work in parcel) / room

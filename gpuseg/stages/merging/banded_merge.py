@@ -107,8 +107,7 @@ class BandedGrid:
             )
             return edges
 
-        parts = backend.map(in_slab, slabs)
-        return parts[0] if len(parts) == 1 else Edges(*map(xp.concatenate, zip(*parts, strict=True)))
+        return Edges(*backend.map_joined(in_slab, slabs))
 
 
 def grid_labels(backend: Backend, forest: Forest, shape: Sequence[int], start_label: int) -> Array:

@@ -47,13 +47,12 @@ def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
     """Number a forest's regions. ``place`` is each node's ``int32`` or ``int64`` position in raster order."""
     xp, nodes = backend.xp, len(forest.parent)
 
-    def roots_in(band: slice) -> Array:
+    def roots_in(band: slice) -> list[Array]:
         is_root = (forest.parent[band] == xp.arange(band.start, band.stop, dtype=np.int32)) & (forest.size[band] != 0)
         found = xp.flatnonzero(is_root)  # host sync: one count
-        return found + band.start if band.start else found
+        return [found + band.start if band.start else found]
 
-    parts = backend.map(roots_in, backend.bands(nodes, 2) or [slice(0, 0)])
-    roots = parts[0] if len(parts) == 1 else xp.concatenate(parts)
+    (roots,) = backend.map_joined(roots_in, backend.bands(nodes, 2))
     of_node = xp.zeros(nodes, np.int32)
     of_node[roots] = xp.arange(1, len(roots) + 1, dtype=np.int32)
     first = xp.full(len(roots) + 1, LAST_PLACE, np.int32)

@@ -208,8 +208,7 @@ def _chosen(backend: Backend, chosen: Array, *arrays: Array) -> tuple[Array, ...
 
 def _from_bands(backend: Backend, graph: Patchwork, function: Callable[[slice], tuple[Array, ...]]) -> list[Array]:
     """Return the arrays that a function makes from each band of a graph's edges, laid end to end."""
-    parts = backend.map(function, backend.bands(len(graph.ends), 4) or [slice(0)])
-    return [each[0] if len(each) == 1 else backend.xp.concatenate(each) for each in zip(*parts, strict=True)]
+    return backend.map_joined(function, backend.bands(len(graph.ends), 4))
 
 
 def distinct(backend: Backend, graph: Patchwork) -> Patchwork:
