@@ -109,6 +109,27 @@ def test_a_transparent_colour_is_masked(tmp_path, pixels):
             assert_array_equal(image.mask, np.atleast_3d(pixels != key).any(axis=-1))
 
 
+@pytest.mark.parametrize(("bits", "key"), [(1, 0), (1, 1), (2, 0), (2, 1), (2, 3), (4, 1), (4, 3), (4, 15), (8, 3)])
+def test_a_transparent_grey_of_few_bits_is_masked(tmp_path, bits, key):
+    levels = (np.arange(32, dtype="u1") & (2**bits - 1)).reshape(2, 16)
+    rows = np.packbits(np.unpackbits(levels[..., None], axis=-1)[..., -bits:].reshape(2, -1), axis=-1)
+    chunks = [
+        b"IHDR" + struct.pack(">IIB4x", 16, 2, bits),
+        b"tRNS" + struct.pack(">H", key),
+        b"IDAT" + zlib.compress(np.pad(rows, [(0, 0), (1, 0)]).tobytes()),
+        b"IEND",
+    ]
+    body = b"".join((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+    with PIL.Image.open(tmp_path / "a.png") as opened:
+        info = opened.info.copy()
+        for image in (read_image(tmp_path / "a.png"), from_pil(opened), from_pil(opened)):
+            assert_array_equal(image.pixels, levels * (255 // (2**bits - 1)))
+            assert_array_equal(image.mask, levels != key)
+        assert opened.info == info
+        assert_array_equal(opened.convert("L"), image.pixels)
+
+
 @pytest.mark.parametrize("bits", [2, 4])
 def test_few_bits_are_scaled(tmp_path, bits):
     packed = np.array([[0b00011011]], "u1")

@@ -11,12 +11,14 @@ from .image import Image
 
 _ORIENTATION = 274
 _CONVERSIONS = {"1": "L", "La": "LA", "P": "RGBA", "PA": "RGBA", "RGBa": "RGBA"}
+_PACKED_WHITE = {"L;2": 3, "L;4": 15}  # by Pillow's raw mode
 
 
 def from_pil(image: Any) -> Image:
     """Convert a PIL image as `read_image` would its file: upright, as grey or RGB, with alpha as the mask.
 
-    Pillow cuts 16-bit colour to 8 bits when it opens a file, so prefer `read_image` where you have a path.
+    Prefer `read_image` where you have a path. Pillow cuts 16-bit colour to 8 bits, and once it has loaded a 2- or
+    4-bit grey PNG, it no longer says which grey is transparent.
 
     Parameters
     ----------
@@ -28,6 +30,9 @@ def from_pil(image: Any) -> Image:
     Image
         Pixels, channel axis, mask, spacing and tags.
     """
+    white = 1 if image.mode == "1" else 255
+    if image.format == "PNG" and "transparency" in image.info and image.tile and image.tile[0][3] in _PACKED_WHITE:
+        white, image = _PACKED_WHITE[image.tile[0][3]], _reopened(image)
     image.load()  # turns a TIFF upright and clears its orientation, so it comes first
     orientation = image.getexif().get(_ORIENTATION, 1)
     tags: dict[str, Any] = {"axes": "YXS"}
@@ -35,6 +40,8 @@ def from_pil(image: Any) -> Image:
         tags |= {"resolution": tuple(map(float, dpi)), "resolution_unit": 2}
     keyed = image.mode in ("1", "L", "RGB", "I") or image.mode.startswith("I;16")
     transparent = image.info.get("transparency") if keyed else None
+    if isinstance(transparent, int) and transparent <= white:  # Pillow scales the samples, but not always this
+        transparent *= 255 // white
     if image.mode not in ("L", "LA", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
         image = image.convert(_CONVERSIONS.get(image.mode, "RGB"))
     samples = np.atleast_3d(np.array(image))
@@ -42,3 +49,13 @@ def from_pil(image: Any) -> Image:
     mask = None if transparent is None else np.asarray((samples != transparent).any(axis=-1))
     alpha = -1 if image.mode in ("LA", "RGBA") else None
     return assemble(samples, tags, alpha=alpha, mask=mask, orientation=orientation)
+
+
+def _reopened(image: Any) -> Any:
+    """Open an unloaded PNG again. Loading the caller's image would erase its bit depth, which a later call needs."""
+    import PIL.Image
+
+    twin = PIL.Image.open(image.fp)
+    twin.seek(image.tell())
+    twin.info = image.info.copy()
+    return twin
