@@ -175,6 +175,26 @@ def test_the_same_command_finishes_the_rest(stop, status):
 
 
 @posix_only
+def test_outputs_that_are_links():
+    Path("far").mkdir()
+    link, target, abandoned = Path("a.png"), Path("far/a.png"), Path("far/.gpuseg-0123456789abcdef.tmp")
+    link.symlink_to(target)
+    abandoned.touch()
+    os.utime(abandoned, (1e9, 1e9))
+    run("felzenszwalb in/a.png -o a.png --scale 1")
+    target.chmod(0o600)
+    run("felzenszwalb in/a.png -o a.png")
+    assert link.is_symlink() and files_under("far") == ["a.png"] and target.stat().st_mode & 0o777 == 0o600
+    assert_array_equal(pixels(target), gpuseg.felzenszwalb(PHOTOS[0]))
+
+    Path("far/a.png.overlay.png").symlink_to("a.png.tif")
+    assert "same file" in run("felzenszwalb in/a.png -o far --overlay", 1).stderr
+    Path("b.png").symlink_to("in/a.png")
+    assert "it is an input" in run("felzenszwalb in/a.png -o b.png", 1).stderr
+    assert_array_equal(pixels("in/a.png"), PHOTOS[0])
+
+
+@posix_only
 def test_a_terminal_gets_a_progress_bar():
     import termios
 

@@ -10,9 +10,12 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuseg.io import Image, ImageFileError, check_output, read_image, write_image, write_labels
+from gpuseg.io.blocks import write_blocks
+from gpuseg.io.write import atomic
 
 LABELS = np.arange(35, dtype="i4").reshape(5, 7)
 RGB = np.random.default_rng(0).integers(0, 256, (12, 17, 3), dtype="u1")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
 
 
 @pytest.mark.parametrize("name", ["a.tif", "写真 [1].TIFF", "a.PNG", "a.NPY", "a" * 250 + ".tif"], ids=range(5))
@@ -139,11 +142,66 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch, 
         assert caught.value.errno == errno.ENOSPC
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a umask")
+@posix
 def test_permissions_are_ordinary(tmp_path):
     (tmp_path / "plain").touch()
     write_labels(tmp_path / "a.tif", LABELS)
     assert (tmp_path / "a.tif").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+@posix
+@pytest.mark.parametrize("mode", [0o600, 0o666, 0o444], ids=oct)
+@pytest.mark.parametrize("write", [write_labels, write_image, write_blocks])
+def test_a_write_goes_through_links_and_keeps_the_mode(tmp_path, write, mode):
+    link, middle, target = tmp_path / "a.tif", tmp_path / "b", tmp_path / "far" / "c"
+    target.parent.mkdir()
+    link.symlink_to("b")
+    middle.symlink_to("far/c")
+    write(link, LABELS + 1)  # the target is not there yet
+    target.chmod(mode)
+    write(link, LABELS)
+    assert link.is_symlink() and middle.is_symlink() and list(target.parent.iterdir()) == [target]
+    assert_array_equal(read_image(target).pixels, LABELS)
+    assert target.stat().st_mode & 0o7777 == mode
+
+
+@posix
+def test_the_temporary_file_is_beside_the_target_and_as_private(tmp_path):
+    link, target = tmp_path / "a.tif", tmp_path / "far" / "b.tif"
+    target.parent.mkdir()
+    target.write_bytes(b"old")
+    target.chmod(0o600)
+    link.symlink_to(target)
+    with atomic(link) as file:
+        file.write(b"new")
+        assert [path.stat().st_mode & 0o777 for path in target.parent.iterdir()] == [0o600, 0o600]
+        assert link.read_bytes() == b"old"
+    assert link.read_bytes() == b"new"
+
+
+@posix
+def test_a_store_is_replaced_through_a_link_and_keeps_the_mode(tmp_path):
+    zarr = pytest.importorskip("zarr")
+    link, target = tmp_path / "a.zarr", tmp_path / "b.zarr"
+    write_blocks(target, LABELS + 1)
+    target.chmod(0o770)
+    link.symlink_to(target)
+    write_blocks(link, LABELS)
+    assert link.is_symlink() and sorted(tmp_path.iterdir()) == [link, target]
+    assert_array_equal(zarr.open(target, mode="r")[:], LABELS)
+    assert target.stat().st_mode & 0o777 == 0o770
+
+
+@posix
+@pytest.mark.parametrize("write", [write_labels, write_blocks])
+@pytest.mark.parametrize(("target", "cause"), [("pipe", "not a regular"), ("a.tif", "links"), ("no/b", "no folder")])
+def test_a_link_that_leads_to_no_file_is_refused(tmp_path, write, target, cause):
+    link, pipe = tmp_path / "a.tif", tmp_path / "pipe"
+    os.mkfifo(pipe)
+    link.symlink_to(target)
+    with pytest.raises(ImageFileError, match=cause):
+        write(link, LABELS)
+    assert link.is_symlink() and pipe.is_fifo() and sorted(tmp_path.iterdir()) == [link, pipe]
 
 
 def test_check_output(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,12 +99,14 @@ class FileJob(Job):
     def load(self, work: Work) -> None:
         task: Task = work.task
         content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
+        taken: set[str] = set()
         for kind in self.files.layout.places:
             for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
                 path = self.files.layout.target(kind, task.relative, part)
                 stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
-                if any(path.name == other.name and path.resolve() == other.resolve() for other in task.outputs):
+                if (real := os.path.realpath(path)) in taken:
                     raise ValueError(f"two outputs are the same file, {printable(path)}; give each its own name")
+                taken.add(real)
                 task.outputs.append(path)
                 if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
                     check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))

@@ -30,7 +30,7 @@ from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
 from gpuseg.cli.report import Report
 from gpuseg.cli.tiles import segment_in_tiles, wants_tiles
 from gpuseg.io.errors import one_line
-from gpuseg.io.write import remove_abandoned
+from gpuseg.io.write import destination, remove_abandoned
 from gpuseg.methods import method_named
 from gpuseg.tiled.job import METHODS as TILED
 
@@ -167,7 +167,7 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
             if wants_tiles(job, work):
                 work = segment_in_tiles(job, work.task, client)
             report.add(work.task, work.result, work.error)
-            folders.update(path.parent for path in work.task.outputs)
+            folders.update(destination(path).parent for path in work.task.outputs)
             if getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                 report.say("Stopped, as the disk is full. Once there is room, the same command finishes the rest.")
                 break

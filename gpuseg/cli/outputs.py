@@ -68,7 +68,7 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
         ending = f".{kind.name.replace('_', '-')}{kind.suffix or '.' + picture_format}"
         beside = output if LABELS in layout.endings else str(Path(output).with_suffix(ending))
         add(kind.name, place or beside, ending)
-    files = [path.resolve() for kind, path in layout.places.items() if kind not in layout.endings]
+    files = [os.path.realpath(path) for kind, path in layout.places.items() if kind not in layout.endings]
     if len(set(files)) < len(files):
         raise ValueError("two outputs are the same file; give each its own name")
     return layout
@@ -76,14 +76,14 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
 
 def check_replaceable(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output that would cost the user a file."""
-    if not os.path.lexists(path):
+    if not os.path.exists(path):  # noqa: PTH110
         return
     with file_errors("write", path):
         if path.is_dir() and not is_store(path):
             raise ValueError("it is a folder")
         if overwrite:
             return
-        if path.exists() and any(map(path.samefile, inputs)):
+        if any(map(path.samefile, inputs)):
             cause = "it is an input"
         elif not (stamp := read_stamp(path)):
             cause = "it exists, and gpuseg did not write it"

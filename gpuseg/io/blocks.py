@@ -17,7 +17,7 @@ from .errors import file_errors
 from .image import Image
 from .stamps import add_stamp, stamp_store
 from .stores import atomic_store, import_zarr, is_store
-from .write import atomic, check_folder, tiff_options
+from .write import atomic, check_folder, mode_to_keep, tiff_options
 
 BLOCK_PIXELS = 1 << 22
 _SUFFIXES = (".tif", ".tiff", ".zarr", ".npy")
@@ -38,6 +38,7 @@ def check_block_output(path: Path) -> None:
         elif path.is_dir():
             raise ValueError("it is a folder; give a file name")
         check_folder(path)
+        mode_to_keep(path)
 
 
 def write_blocks(path: Path, labels: Any, *, like: Image | None = None, stamp: str | None = None) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .write import temporary_beside
+from .write import destination, mode_to_keep, set_mode, temporary_beside
 
 
 def import_zarr() -> Any:
@@ -35,10 +35,13 @@ def open_store(path: Path) -> Any:
 
 @contextmanager
 def atomic_store(path: Path) -> Iterator[Path]:
-    """Name a hidden folder beside `path`, which takes the place of the store there if all goes well."""
-    temporary, replaced = temporary_beside(path), temporary_beside(path)
+    """Make a hidden folder beside the destination of `path`, which takes its place and mode if all goes well."""
+    path = destination(path)
+    temporary, replaced, mode = temporary_beside(path), temporary_beside(path), mode_to_keep(path)
     try:
+        temporary.mkdir(0o777 if mode is None else mode | 0o700)
         yield temporary
+        set_mode(temporary, mode)
         if is_store(path):
             path.rename(replaced)
         temporary.rename(path)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
@@ -54,7 +56,7 @@ def write_labels(
     ----------
     path : str or path
         The extension picks the format. TIFF (compressed) and NPY hold any labels. PNG holds one plane of
-        labels from 0 to 65,535. A file of that name is replaced.
+        labels from 0 to 65,535. A file of that name, or the one that it links to, is replaced and keeps its mode.
     labels : array of int
         NumPy, CuPy or PyTorch array with two or more axes.
     like : Image, optional
@@ -92,7 +94,7 @@ def write_image(
     ----------
     path : str or path
         The extension picks the format. TIFF and NPY hold any picture. PNG holds grey or RGB in ``uint8`` or
-        ``uint16``; JPEG (lossy), WebP and BMP hold them in ``uint8``. A file of that name is replaced.
+        ``uint16``; JPEG (lossy), WebP and BMP hold them in ``uint8``. A file is replaced as by `write_labels`.
     pixels : (H, W) or (..., H, W, C) array
         NumPy, CuPy or PyTorch array. No channel is alpha. A grey volume needs `like`, or a last axis of 1.
     like : Image, optional
@@ -131,7 +133,7 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
     Raises
     ------
     ImageFileError
-        If the extension is not supported, the folder is missing, or the path is itself a folder.
+        If the extension is not supported, the folder is missing, or the path is a folder, a device or a pipe.
     """
     if kind not in _SUFFIXES:
         raise ValueError(f'kind must be "labels" or "image", not {kind!r}')
@@ -142,12 +144,38 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
         if path.suffix.lower() not in _SUFFIXES[kind]:
             raise ValueError(f"the extension for {kind} files must be one of {', '.join(_SUFFIXES[kind])}")
         check_folder(path)
+        mode_to_keep(path)
 
 
 def check_folder(path: Path) -> None:
     """Refuse a file to be written whose folder is missing."""
-    if not path.parent.is_dir():
-        raise ValueError(f"there is no folder {printable(path.parent)}")
+    folder = destination(path).parent
+    if not folder.is_dir():
+        raise ValueError(f"there is no folder {printable(folder)}")
+
+
+def destination(path: Path) -> Path:
+    """Return what a write to `path` makes or replaces: the end of its symbolic links."""
+    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
+
+
+def mode_to_keep(path: Path) -> int | None:
+    """Return the permissions of the file or folder to be replaced, if there is one. Refuse anything else."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(mode):
+        return stat.S_IMODE(mode)
+    if not stat.S_ISREG(mode):
+        raise ValueError("it is not a regular file")
+    return mode & 0o777  # not set-user-ID and its like, as the owner may change
+
+
+def set_mode(path: Path, mode: int | None) -> None:
+    # A file system with one mode for all files may refuse any chmod.
+    if mode is not None and mode != stat.S_IMODE(path.stat().st_mode):
+        path.chmod(mode)
 
 
 def remove_abandoned(folder: Path, before: float) -> None:
@@ -205,11 +233,14 @@ def _write(
 
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """Open a hidden file beside `path`, which takes its place if all goes well."""
-    temporary = temporary_beside(path)
+    """Open a hidden file beside the destination of `path`, which takes its place and mode if all goes well."""
+    path = destination(path)
+    temporary, mode = temporary_beside(path), mode_to_keep(path)
+    opener = partial(os.open, mode=0o666 if mode is None else mode | 0o600)  # a private file is private from the start
     try:
-        with temporary.open("x+b") as file:
+        with open(temporary, "x+b", opener=opener) as file:
             yield file
+        set_mode(temporary, mode)
         temporary.replace(path)
     except BaseException:
         temporary.unlink(missing_ok=True)
