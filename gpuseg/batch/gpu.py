@@ -19,6 +19,7 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.backend.transfers import Copy, Transfers
 from gpuseg.batch.job import Job, Work
+from gpuseg.batch.parcels import PARCEL_IMAGES, cut_parcels
 from gpuseg.batch.stack import can_stack, segment_stack
 from gpuseg.inputs import Picture
 from gpuseg.stages.filters.stack import Stack
@@ -27,7 +28,7 @@ from gpuseg.stages.merging.grid_merge import working_bytes
 ROUND_PIXELS = 1 << 26  # enough to make the launches' own cost small; more would only hold more host memory
 ROUND_IMAGES = 512
 DECODED_AHEAD = 128
-PARCEL_BYTES, PARCEL_IMAGES = 1 << 23, 16  # handing over small images one by one would take longer than the GPU does
+PARCEL_BYTES = 1 << 23  # handing over small images one by one would take longer than the GPU does
 
 
 @dataclass
@@ -96,7 +97,7 @@ class GpuPipeline:
 
         opened = stream_on_threads(
             open_on_host,
-            _parcels(works, lambda work: getattr(work.source, "nbytes", PARCEL_BYTES)),
+            cut_parcels(works, PARCEL_BYTES, lambda work: getattr(work.source, "nbytes", PARCEL_BYTES)),
             max(DECODED_AHEAD, threads + 1),
             share_before_decoding,
         )
@@ -104,7 +105,7 @@ class GpuPipeline:
         computed = map(self._compute_round, _one_ahead(map(self._start_uploads, staged)))
         finished = stream_on_threads(
             lambda parcel: [work.attempt(_receive, self.job.finish) for work in parcel],
-            (parcel for works in computed for parcel in _parcels(works, lambda work: 4 * work.pixels)),
+            (parcel for works in computed for parcel in cut_parcels(works, PARCEL_BYTES, lambda work: 4 * work.pixels)),
             ahead=2 * ROUND_IMAGES // PARCEL_IMAGES,
             share=lambda parcel: sum(work.pixels for work in parcel) / (2 * ROUND_PIXELS),
         )
@@ -201,18 +202,6 @@ class GpuPipeline:
         download = self.transfers.download(labels) if group.on_host else None
         for row, (work, picture) in enumerate(zip(group.works, group.pictures, strict=True)):
             work.result = _Downloading(download, row) if download else picture.give_back(labels[row])
-
-
-def _parcels(works: Iterable[Work], size: Callable[[Work], int]) -> Iterator[list[Work]]:
-    """Yield runs of work that are each worth handing to a thread, given every piece's size in bytes."""
-    parcel, room = [], PARCEL_BYTES
-    for work in works:
-        parcel.append(work)
-        if (room := room - size(work)) <= 0 or len(parcel) == PARCEL_IMAGES:
-            yield parcel
-            parcel, room = [], PARCEL_BYTES
-    if parcel:
-        yield parcel
 
 
 def _grouped(works: list[Work]) -> Round:

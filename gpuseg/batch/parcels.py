@@ -1,6 +1,6 @@
-"""Small images on the CPU. One alone takes mostly Python's time, which threads cannot share, so they go in stacks."""
+"""Small images go to threads in parcels, as one alone takes mostly Python's time. The CPU takes each as a stack."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -13,21 +13,33 @@ from gpuseg.stages.filters.stack import Stack
 PARCEL_SAMPLES, PARCEL_IMAGES = 3 << 15, 16
 
 
-def parcels_of(job: Job, works: Iterable[Work]) -> Iterator[list[Work]]:
-    """Yield runs of small arrays that have one shape and dtype, and all other work alone."""
+def cut_parcels(
+    works: Iterable[Work], room: int, size: Callable[[Work], int], kind: Callable[[Work], object] = lambda work: None
+) -> Iterator[list[Work]]:
+    """Yield runs of work of one kind. A run ends once its ``room`` would not hold another piece like its last."""
     parcel: list[Work] = []
+    used, last_kind = 0, None
     for work in works:
-        source = work.source
-        kind = (source.shape, source.dtype) if isinstance(source, np.ndarray) and can_stack(job, source.size) else None
-        if parcel and kind != (parcel[0].source.shape, parcel[0].source.dtype):
+        if (own_kind := kind(work)) != last_kind and parcel:
             yield parcel
-            parcel = []
+            parcel, used = [], 0
         parcel.append(work)
-        if not kind or len(parcel) == PARCEL_IMAGES or (len(parcel) + 1) * source.size > PARCEL_SAMPLES:
+        used, last_kind = used + size(work), own_kind
+        if used + size(work) > room or len(parcel) == PARCEL_IMAGES:
             yield parcel
-            parcel = []
+            parcel, used = [], 0
     if parcel:
         yield parcel
+
+
+def parcels_of(job: Job, works: Iterable[Work]) -> Iterator[list[Work]]:
+    """Yield runs of small arrays that have one shape and dtype, and all other work alone."""
+
+    def kind(work: Work) -> object:
+        source = work.source
+        return (source.shape, source.dtype) if isinstance(source, np.ndarray) and can_stack(job, source.size) else None
+
+    return cut_parcels(works, PARCEL_SAMPLES, lambda work: work.source.size if kind(work) else PARCEL_SAMPLES, kind)
 
 
 def segment_parcel(job: Job, parcel: list[Work]) -> list[Work]:
