@@ -13,6 +13,8 @@ import gpuseg
 from benchmarks import inputs
 from benchmarks.mosaic import Mosaic
 from gpuseg import cluster
+from gpuseg.backend.devices import CPU
+from gpuseg.backend.room import check_room
 from gpuseg.bench.peers import OPENCV_FILTER, OPENCV_GRAPH, SKIMAGE_CUT, SKIMAGE_GRAPH
 
 
@@ -77,6 +79,7 @@ def all_jobs(photo_folder, bsds_folder, smoke):
 
     def gigapixel():
         mosaic = Mosaic(photos, math.isqrt(10**9 // (50_000 if smoke else 1)))
+        check_room(CPU, 3 * math.prod(mosaic.shape), "the mosaic, with its labels,", "free some memory")
         return mosaic.copy_to(np.empty(mosaic.shape, np.uint8))
 
     spectral = fit(cluster.SpectralClustering, affinity="nearest_neighbors")
