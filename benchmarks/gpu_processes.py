@@ -40,11 +40,18 @@ class Worker:
             self._process.join(SECONDS_TO_DIE)
             answer = StoppedError(f"its process ended with code {self._process.exitcode}")
         if isinstance(answer, Exception):
-            self.close()
+            self._kill()
             raise answer
         return answer
 
     def close(self):
+        if self._process:
+            with suppress(OSError):
+                self._pipe.send(None)  # lets its libraries tidy up
+            self._process.join(SECONDS_TO_DIE)
+        self._kill()
+
+    def _kill(self):
         if self._process:
             self._process.kill()
             self._process.join(SECONDS_TO_DIE)
@@ -53,8 +60,7 @@ class Worker:
 
 
 def _serve(pipe):
-    while True:
-        function, arguments = pipe.recv()
+    for function, arguments in iter(pipe.recv, None):
         try:
             pipe.send(function(*arguments))
         except MemoryError as error:
