@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.emulation import build, installed, nvrtc
+from tests.emulation import build, fake_cupyx, installed, nvrtc
 from tests.emulation import fake_cupy as cupy
 
 needs_gxx = pytest.mark.skipif(not build.available(), reason="needs g++ on Linux")
@@ -235,6 +235,11 @@ class TestStandIn:
         assert cupy.traffic.syncs == 0
         assert a[a > 1].tolist() == [2, 4, 7, 10, 13]
         assert (cupy.traffic.syncs, cupy.traffic.bytes_to_host) == (2, 20)
+
+    def test_making_a_sparse_array_waits_for_the_device(self):
+        cupy.traffic.reset()
+        fake_cupyx.csr_array((cupy.ones(2), cupy.arange(2), cupy.arange(3)), shape=(2, 2))
+        assert cupy.traffic.syncs == 1
 
     def test_empty_is_garbage(self):
         assert np.isnan(cupy.empty((2, 3)).get()).all()

@@ -33,6 +33,7 @@ class _Sparse:
             host = make(_unwrap(arg1))
         else:
             data, indices, indptr = (_unwrap(_require(part)) for part in arg1)
+            traffic.record(2 * indptr.itemsize)  # cupyx fetches both ends of indptr, to check them
             host = make((data, indices, indptr), shape=shape)
         if host.dtype.char not in "?fdFD":
             raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
