@@ -58,6 +58,10 @@ def _load(builder: Any, pointer: Any, vector: Any = _FLOATS) -> Any:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
 
+def _store(builder: Any, vector: Any, pointer: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+
 def _splatter(kind: _VectorType) -> Any:
     def in_every_lane(typing: Any, value: Any) -> Any:
         return kind(kind.dtype), lambda context, builder, signature, given: _splat(builder, given[0], kind.lanes)
@@ -85,8 +89,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        pointer = _element(context, builder, array, given[0], given[1], given[2].type.count)
-        builder.store(given[2], builder.bitcast(pointer, given[2].type.as_pointer()), align=4)
+        _store(builder, given[2], _element(context, builder, array, given[0], given[1], given[2].type.count))
 
     return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
 
@@ -140,6 +143,18 @@ splat_each = _reader(lambda builder, pointer: _splat(builder, builder.load(point
 
 
 @intrinsic
+def store_each(typing: Any, array: Any, index: Any, step: Any, vectors: Any) -> Any:
+    """The reverse of :func:`load_each`."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        for i, vector in enumerate(cgutils.unpack_tuple(builder, given[3])):
+            start = builder.add(given[1], builder.mul(given[2], given[2].type(i)))
+            _store(builder, vector, _element(context, builder, array, given[0], start, LANES))
+
+    return types.void(array, types.int64, types.int64, vectors), generate
+
+
+@intrinsic
 def add_squared_gaps(typing: Any, total: Any, points: Any, centres: Any) -> Any:
     """Return ``total + (point - centre) ** 2`` for each channel in turn, each rounded once, as by CUDA's ``fmaf``."""
 
@@ -180,7 +195,6 @@ def store_total_each(typing: Any, totals: Any, index: Any, vectors: Any) -> Any:
             ]
         for part, vector in enumerate(level):
             start = builder.add(given[1], given[1].type(part * LANES))
-            pointer = _element(context, builder, totals, given[0], start, LANES)
-            builder.store(vector, builder.bitcast(pointer, _INTS.as_pointer()), align=4)
+            _store(builder, vector, _element(context, builder, totals, given[0], start, LANES))
 
     return types.void(totals, types.int64, vectors), generate

@@ -132,8 +132,10 @@ def _boxes(picture: Picture, box: Box, window: Window) -> list[Box]:
 
 def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float) -> _Features:
     backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
-    # NaN between the rows keeps a window from wrapping round. An odd number of cache lines spreads rows over the cache.
-    stride, margin = (shape[-1] + window.spans[2] + VECTOR) | VECTOR, window.spans[2] + VECTOR
+    # NaN between the rows keeps a window, whose centre is in the image, from wrapping round.
+    stride, margin = shape[-1] + window.spans[2] // 2 + 2, window.spans[2] + VECTOR
+    if stride > 4 * VECTOR:  # an odd number of cache lines spreads long rows over the cache
+        stride |= VECTOR
     lines = math.prod(shape[:-1])
     values = xp.empty((picture.channels, lines * stride + 2 * margin), np.float32)
     rows = values[:, margin:-margin].reshape(picture.channels, *shape[:-1], stride)
