@@ -47,6 +47,10 @@ class Backend(ABC):
         Equal keys are ordered by ``ties``, which are ``int64`` and not negative, if given.
         """
 
+    def flatnonzero(self, flags: Array) -> Array:
+        """Return the ``int64`` places in raster order at which a ``bool`` array is True. The count is a host sync."""
+        return self.xp.flatnonzero(flags)
+
     @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply a function to independent items, side by side where that is faster."""

@@ -57,6 +57,11 @@ class CpuBackend(Backend):
         keys = keys.view(np.uint64) if keys.itemsize == 8 else keys.astype(np.uint64)
         return argsort(keys, None if ties is None else ties.view(np.uint64))
 
+    def flatnonzero(self, flags: Array) -> Array:
+        from gpuseg.backend.flags import flatnonzero  # imports Numba
+
+        return flatnonzero(flags)
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return map_on_threads(function, items)
 

@@ -1,4 +1,4 @@
-"""Vectors of 16 ``float32`` or 4 ``float64`` lanes for Numba, which LLVM maps to whatever registers the CPU has.
+"""Vectors of 16 ``float32``, 4 ``float64`` or 8 ``int64`` lanes, which LLVM maps to whatever registers the CPU has.
 
 Numba's own vectoriser cannot keep sums in registers across the short rows of a window, and across a narrow block of
 vectors its set-up costs more than the loop. Functions that end in ``_each`` work on a tuple of ``float32`` vectors, one
@@ -27,7 +27,9 @@ class _VectorType(types.Type):
 
 
 _vector = _VectorType(types.float32, LANES)
-_VECTOR_OF = {types.float32: _vector, types.float64: _VectorType(types.float64, DOUBLE_LANES)}
+_VECTOR_OF = {
+    kind.dtype: kind for kind in (_vector, _VectorType(types.float64, DOUBLE_LANES), _VectorType(types.int64, 8))
+}
 
 
 @register_model(_VectorType)
@@ -69,8 +71,8 @@ def _splatter(kind: _VectorType) -> Any:
     return intrinsic(in_every_lane)
 
 
-#: Return a number in every lane, as ``float32`` and as ``float64``.
-splat, spread = map(_splatter, _VECTOR_OF.values())
+#: Return a number in every lane, as ``float32``, as ``float64`` and as ``int64``.
+splat, spread, spread_whole = map(_splatter, _VECTOR_OF.values())
 
 
 @intrinsic
@@ -95,6 +97,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def copy_pair(typing: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
+    """Copy two neighbouring ``float64`` elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        pair = _load(
+            builder, _element(context, builder, source, given[0], given[1], 2), ir.VectorType(ir.DoubleType(), 2)
+        )
+        _store(builder, pair, _element(context, builder, target, given[2], given[3], 2))
+
+    return types.void(source, types.int64, target, types.int64), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring ``array[index]`` into the cache, and do not wait for it."""
 
@@ -110,14 +125,15 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 def _define(operation: Callable[..., Any], instruction: str) -> Any:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        return a(a, a), lambda context, builder, signature, given: getattr(builder, instruction)(*given)
+        name = instruction if a.dtype == types.int64 else f"f{instruction}"
+        return a(a, a), lambda context, builder, signature, given: getattr(builder, name)(*given)
 
     overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b and isinstance(a, _VectorType) else None)
     return apply
 
 
 #: The operators ``+``, ``-`` and ``*``, which also go by these names.
-plus, minus, times = _define(operator.add, "fadd"), _define(operator.sub, "fsub"), _define(operator.mul, "fmul")
+plus, minus, times = _define(operator.add, "add"), _define(operator.sub, "sub"), _define(operator.mul, "mul")
 
 
 def _reader(read: Callable[..., Any], lanes: int) -> Any:
@@ -179,6 +195,26 @@ def add_each_within(typing: Any, sums: Any, values: Any, distance: Any, limit: A
         return context.make_tuple(builder, sums, [builder.select(inside, builder.fadd(a, b), a) for a, b in pairs])
 
     return sums(sums, values, distance, limit), generate
+
+
+@intrinsic
+def first_least(typing: Any, vector: Any) -> Any:
+    """Return the first lane that holds the least number, or ``LANES`` if none is finite. None may be negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        word, mask = ir.IntType(32), ir.IntType(LANES)
+        bits = builder.bitcast(given[0], _INTS)  # they sort as the numbers do, with NaN after infinity
+        reduce = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(word, [_INTS]), f"llvm.vector.reduce.umin.v{LANES}i32"
+        )
+        least = builder.call(reduce, [bits])
+        lane = builder.cttz(
+            builder.bitcast(builder.icmp_unsigned("==", bits, _splat(builder, least)), mask), cgutils.true_bit
+        )
+        is_finite = builder.icmp_unsigned("<", least, word(0x7F800000))
+        return builder.zext(builder.select(is_finite, lane, mask(LANES)), ir.IntType(64))
+
+    return types.int64(vector), generate
 
 
 @intrinsic

@@ -21,30 +21,36 @@ def join_modes(
     limit: float,
     parent: np.ndarray,
 ) -> None:
-    squares, close = np.empty(RUN * width, np.float32), np.empty(RUN, np.uint32)
+    squares, close, chosen = np.empty(RUN * width, np.float32), np.empty(RUN, np.bool_), np.empty(RUN, np.uint32)
     steps, scales = np.empty((axes, RUN * width), np.float32), np.empty(RUN * width, np.float32)
     for i in range(RUN * width):
         scales[i] = weights[i % width]
         for axis in range(axes):
             steps[axis, i] = i % width == axis
 
-    first, columns = start, shape[axes - 1]
-    while first < start + count:
-        stop, stride = min(first + RUN, start + count, (first // columns + 1) * columns), 1
+    for first in range(start, start + count, RUN):
+        stop, stride = min(first + RUN, start + count), 1
         for axis in range(axes - 1, -1, -1):
-            at_edge = first // stride % shape[axis] == 0
-            begin = max(first + at_edge if axis == axes - 1 else stop if at_edge else first, floor + stride)
-            for i in range((stop - begin) * width):
+            begin, period = max(first, floor + stride), stride * shape[axis]
+            run = stop - begin if period > stride else 0
+            for i in range(run * width):
                 gap = modes[at(begin * width + i)] - modes[at((begin - stride) * width + i)] + steps[axis, i]
                 squares[i] = gap * gap * scales[i]
-            found = np.int64(0)
-            for i in range(stop - begin):
+            for i in range(run):
                 distance = np.float32(0)
                 for k in range(width):
                     distance += squares[at(i * width + k)]
-                close[at(found)] = begin + i
-                found += distance < limit
+                close[i] = distance < limit
+            for edge in range(-(begin % period), run, period):  # nothing comes before these pixels
+                for i in range(max(edge, 0), min(edge + stride, run)):
+                    close[i] = False
+            # Two pixels need no joining if they have the parents of the two before them, which are joined.
+            found, joined, mine, theirs = np.int64(0), False, np.int32(0), np.int32(0)
+            for i in range(run):
+                a, b = parent[at(begin + i)], parent[at(begin + i - stride)]
+                chosen[at(found)] = begin + i
+                found += close[i] & ~(joined & (a == mine) & (b == theirs))
+                joined, mine, theirs = close[i], a, b
             for i in range(found):
-                unite(parent, close[i], close[i] - stride)
-            stride *= shape[axis]
-        first = stop
+                unite(parent, chosen[i], chosen[i] - stride)
+            stride = period

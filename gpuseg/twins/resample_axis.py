@@ -3,8 +3,11 @@
 import numpy as np
 
 from gpuseg.twins._jit import at, twin
+from gpuseg.twins._simd import LANES, add_each_within, load, splat, store
 
-SHORTEST_RUN = 16  # fewer positions than this do not repay a vector loop
+TABLE = 1 << 12  # weights that stay in the first-level cache while every line is done
+FEWEST_GROUPS = 3  # that repay a table
+STEEPEST = 8  # a band that shrinks by more has too many diagonals
 
 
 @twin
@@ -19,17 +22,72 @@ def resample_axis(
     taps: int,
     out: np.ndarray,
 ) -> None:
-    if inner < SHORTEST_RUN and (inner > 1 or kept < SHORTEST_RUN):
-        _one_by_one(count, source, length, inner, kept, first, weights, taps, out)
-    elif inner > 1:
-        _across_rows(count, source, length, inner, kept, first, weights, taps, out)
-    else:
-        _along_rows(count, source, length, kept, first, weights, taps, out)
+    if inner >= LANES:
+        for row in range(count // inner):
+            position = row % kept
+            start = (row // kept * length + first[position]) * inner
+            for step in range(0, inner, LANES):
+                i, total = min(step, inner - LANES), splat(0)  # the last vector overlaps the one before
+                for tap in range(taps):
+                    total = total + load(source, start + tap * inner + i) * splat(weights[at(tap * kept + position)])
+                store(out, row * inner + i, total)
+        return
+
+    # A vector holds several positions, and goes through every diagonal of the band that one of them uses.
+    lines = -(-LANES // (kept * inner))  # so many short lines make a group
+    made, read = lines * kept * inner, lines * length * inner
+    repays = count >= FEWEST_GROUPS * made or (inner == 1 and length == kept)
+    groups = count // made if repays and length <= STEEPEST * kept else 0
+    band = length, inner, kept, first, weights, taps
+    _one_by_one((groups * lines, count // (kept * inner)), (0, kept), source, *band, out)
+    table = np.empty(TABLE + LANES * (LANES * STEEPEST + 2 * taps) if groups else 0, np.float32)  # NaN if unused
+    vectors = np.empty((TABLE // LANES, 4), np.int64)  # where each is written and read, and its part of the table
+    diagonals, positions, done = np.empty(LANES, np.int64), np.empty(LANES, np.int64), 0
+    while groups and done < made:
+        listed = filled = 0
+        while done < made and filled < TABLE:
+            target, least, most = min(done, made - LANES), length * lines, -made
+            line, position, i = target // inner // kept, target // inner % kept, target % inner
+            for lane in range(LANES):
+                diagonal = line * (length - kept) + first[at(position)] - position
+                diagonals[lane], positions[lane] = diagonal, position
+                least, most = min(least, diagonal), max(most, diagonal)
+                position, i = (position, i + 1) if i + 1 < inner else (position + 1, 0)
+                line, position = (line, position) if position < kept else (line + 1, 0)
+            stop = filled + (most - least + taps) * LANES
+            if least == most and positions[LANES - 1] - positions[0] == LANES - 1:
+                for tap in range(taps):
+                    store(table, filled + tap * LANES, load(weights, tap * kept + positions[0]))
+            else:
+                for entry in range(filled, stop, LANES):
+                    store(table, entry, splat(np.nan))
+                for lane in range(LANES):
+                    for tap in range(taps):
+                        entry = filled + (diagonals[lane] - least + tap) * LANES + lane
+                        table[at(entry)] = weights[at(tap * kept + positions[lane])]
+            vectors[listed] = target, target + least * inner, filled, stop
+            listed, filled, done = listed + 1, stop, done + LANES
+
+        for group in range(groups):
+            for vector in range(listed):
+                target, start = group * made + vectors[vector, 0], group * read + vectors[vector, 1]
+                begin, end, total = vectors[vector, 2], vectors[vector, 3], splat(0)
+                if start < 0 or start + ((end - begin) // LANES - 1) * inner + LANES > len(source):
+                    position = vectors[vector, 0] // inner  # this vector would read past an end of the source
+                    some = (position, min(position + LANES + 1, kept)) if lines == 1 else (0, kept)
+                    _one_by_one((group * lines, (group + 1) * lines), some, source, *band, out)
+                    continue
+                for entry in range(begin, end, LANES):
+                    weight = load(table, entry)
+                    total = add_each_within((total,), (load(source, start) * weight,), weight, weight)[0]
+                    start += inner
+                store(out, target, total)
 
 
 @twin
 def _one_by_one(
-    count: int,
+    lines: tuple[int, int],
+    positions: tuple[int, int],
     source: np.ndarray,
     length: int,
     inner: int,
@@ -39,67 +97,10 @@ def _one_by_one(
     taps: int,
     out: np.ndarray,
 ) -> None:
-    """For a picture too thin for a vector loop."""
-    for line in range(count // (kept * inner)):
+    for line in range(lines[0], lines[1]):
         for i in range(inner):
-            for position in range(kept):
-                total, start = np.float32(0), (line * length + first[position]) * inner + i
+            for position in range(positions[0], positions[1]):
+                total, start = np.float32(0), (line * length + first[at(position)]) * inner + i
                 for tap in range(taps):
                     total += source[at(start + tap * inner)] * weights[at(tap * kept + position)]
                 out[at((line * kept + position) * inner + i)] = total
-
-
-@twin
-def _across_rows(
-    count: int,
-    source: np.ndarray,
-    length: int,
-    inner: int,
-    kept: int,
-    first: np.ndarray,
-    weights: np.ndarray,
-    taps: int,
-    out: np.ndarray,
-) -> None:
-    for row in range(count // inner):
-        position, target = row % kept, row * inner
-        for i in range(inner):
-            out[at(target + i)] = 0
-        for tap in range(taps):
-            weight, start = weights[tap * kept + position], (row // kept * length + first[position] + tap) * inner
-            for i in range(inner):
-                out[at(target + i)] += source[at(start + i)] * weight
-
-
-@twin
-def _along_rows(
-    count: int,
-    source: np.ndarray,
-    length: int,
-    kept: int,
-    first: np.ndarray,
-    weights: np.ndarray,
-    taps: int,
-    out: np.ndarray,
-) -> None:
-    run_from = np.ones(kept, np.int64)  # how many positions from each on have windows one step apart
-    for position in range(kept - 2, -1, -1):
-        if first[position + 1] == first[position] + 1:
-            run_from[position] += run_from[position + 1]
-    for row in range(count // kept):
-        position = 0
-        while position < kept:
-            run, start, target = run_from[at(position)], row * length + first[at(position)], row * kept + position
-            if run < SHORTEST_RUN:
-                total = np.float32(0)
-                for tap in range(taps):
-                    total += source[at(start + tap)] * weights[at(tap * kept + position)]
-                out[at(target)] = total
-                position += 1
-                continue
-            for i in range(run):
-                out[at(target + i)] = 0
-            for tap in range(taps):
-                for i in range(run):
-                    out[at(target + i)] += source[at(start + tap + i)] * weights[at(tap * kept + position + i)]
-            position += run

@@ -1,8 +1,11 @@
-"""The twin of ``kernels/snap_labels.cu``."""
+"""The twin of ``kernels/snap_labels.cu``. A vector holds a pixel's nine candidates."""
 
 import numpy as np
 
 from gpuseg.twins._jit import at, twin
+from gpuseg.twins._simd import LANES, first_least, load, splat
+
+RUN = 32  # cells whose candidates are gathered before any is used, as a load waits for the stores that it spans
 
 
 @twin
@@ -20,43 +23,55 @@ def snap_labels(
     stiffness: float,
     out: np.ndarray,
 ) -> None:
-    # A row of pixels meets one candidate each at a time. The candidates' values are spread to the pixels' columns
-    # once for each row of cells, so that the loops over pixels are contiguous.
-    colours, names = np.empty((9, channels, cols), np.float32), np.empty((9, cols), np.int32)
-    dx_squared, cost, least = np.empty((3, cols), np.float32), np.empty(cols, np.float32), np.empty(cols, np.float32)
-    for step in range(3):
-        for i in range(cols):
-            dx = np.float32(int(across[i]) + step - 1) + np.float32(0.5) - across[i]
-            dx_squared[step, i] = dx * dx
-    spread_to = -2
-    for line in range(count // cols):
-        middle, start = int(down[line]), line * cols
-        first_row, stop_row = max(middle - 1, 0), min(middle + 2, cell_rows)
-        for row in range(max(first_row, spread_to + 1), stop_row):
-            for step in range(3):
-                slot = (row + 1) % 3 * 3 + step
-                for i in range(cols):
-                    col = int(across[i]) + step - 1
-                    inside = 0 <= col < cell_cols
-                    cell = row * cell_cols + col if inside else 0
-                    names[slot, i] = labels[at(cell)] if inside else 0
+    plane, lines = cell_rows * cell_cols, count // cols
+    colours, names = np.zeros((RUN, channels * LANES), np.float32), np.zeros((RUN, LANES + 1), np.int32)
+    centres = np.full((RUN, 2 * LANES), np.inf, np.float32)  # down and then across; an empty cell is infinitely far
+    lefts, mixed = np.full(cell_cols + 1, cols), np.empty(cell_cols, np.int64)  # each cell's first pixel
+    for i in range(cols - 1, -1, -1):
+        lefts[int(across[i])] = i
+    for col in range(cell_cols - 1, -1, -1):
+        lefts[col] = min(lefts[col], lefts[col + 1])
+
+    bottom = 0
+    while bottom < lines:
+        row, top = int(down[bottom]), bottom
+        while bottom < lines and int(down[bottom]) == row:
+            bottom += 1
+        above, own, below = max(row - 1, 0) * cell_cols, row * cell_cols, min(row + 1, cell_rows - 1) * cell_cols
+
+        # Most cells have one label all round, and so have their pixels.
+        for line in range(top, bottom):
+            for i in range(cols):
+                pixel = at(line * cols + i)
+                out[pixel] = labels[at(own + np.int32(across[i]))] * (pixels[pixel] == pixels[pixel])
+        found = 0
+        for col in range(cell_cols):
+            before, after, differs = max(col - 1, 0), min(col + 1, cell_cols - 1), 0
+            for start in (above, own, below):
+                for other in (before, col, after):
+                    differs |= labels[at(start + other)] ^ labels[at(own + col)]
+            mixed[at(found)] = col
+            found += differs != 0
+
+        for run in range(0, found, RUN):
+            for slot in range(min(RUN, found - run)):
+                for lane in range(9):
+                    y, x = row + lane // 3 - 1, mixed[at(run + slot)] + lane % 3 - 1
+                    inside = (at(y) < at(cell_rows)) & (at(x) < at(cell_cols))
+                    cell = y * cell_cols + x if inside else 0
+                    names[slot, lane] = name = labels[at(cell)] * inside
+                    centres[slot, lane] = np.float32(y) + np.float32(0.5 if name else np.inf)
+                    centres[slot, LANES + lane] = np.float32(x) + np.float32(0.5)
                     for channel in range(channels):
-                        colours[slot, channel, i] = cells[at(channel * cell_rows * cell_cols + cell)]
-        spread_to = middle + 1
-        for i in range(cols):
-            least[i], out[at(start + i)] = np.inf, 0
-        for row in range(first_row, stop_row):
-            dy = np.float32(row) + np.float32(0.5) - down[line]
-            for step in range(3):
-                slot = (row + 1) % 3 * 3 + step
-                for i in range(cols):
-                    cost[i] = np.float32(stiffness) * (dy * dy + dx_squared[step, i])
-                for channel in range(channels):
-                    for i in range(cols):
-                        difference = pixels[at(channel * count + start + i)] - colours[slot, channel, i]
-                        cost[i] += difference * difference
-                for i in range(cols):
-                    name, so_far, chosen = names[slot, i], least[i], out[at(start + i)]
-                    better = (name != 0) & (cost[i] < so_far)
-                    least[i] = cost[i] if better else so_far
-                    out[at(start + i)] = name if better else chosen
+                        colours[slot, at(channel * LANES + lane)] = cells[at(channel * plane + cell)]
+            for line in range(top, bottom):
+                for slot in range(min(RUN, found - run)):
+                    col, dy = mixed[at(run + slot)], load(centres, 2 * slot * LANES) - splat(down[line])
+                    for i in range(lefts[at(col)], lefts[at(col + 1)]):
+                        dx = load(centres, (2 * slot + 1) * LANES) - splat(across[at(i)])
+                        cost, pixel = splat(stiffness) * (dy * dy + dx * dx), line * cols + i
+                        for channel in range(channels):
+                            colour = load(colours, (slot * channels + channel) * LANES)
+                            difference = splat(pixels[at(channel * count + pixel)]) - colour
+                            cost = cost + difference * difference
+                        out[at(pixel)] = names[slot, at(first_least(cost))]

@@ -8,8 +8,9 @@ from gpuseg.twins._jit import at, twin
 @twin
 def squared_slope(count: int, source: np.ndarray, depth: int, rows: int, cols: int, out: np.ndarray) -> None:
     dx = np.empty(cols, np.float32)
-    for line in range(count // cols):
-        start, row, layer = line * cols, line % rows, line // rows % depth
+    row, layer = -1, 0
+    for start in range(0, count, cols):
+        row, layer = (row + 1, layer) if row + 1 < rows else (0, (layer + 1) % depth)
         up, down = start - cols * (row > 0), start + cols * (row + 1 < rows)
         front, back = start - rows * cols * (layer > 0), start + rows * cols * (layer + 1 < depth)
         for i in range(cols - 2):

@@ -49,7 +49,7 @@ def find_regions(backend: Backend, forest: Forest, place: Array) -> Regions:
 
     def roots_in(band: slice) -> list[Array]:
         is_root = (forest.parent[band] == xp.arange(band.start, band.stop, dtype=np.int32)) & (forest.size[band] != 0)
-        found = xp.flatnonzero(is_root)  # host sync: one count
+        found = backend.flatnonzero(is_root)  # host sync: one count
         return [found + band.start if band.start else found]
 
     (roots,) = backend.map_joined(roots_in, backend.bands(nodes, 2))

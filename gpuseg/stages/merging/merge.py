@@ -71,4 +71,4 @@ def merge(backend: Backend, edges: Edges, order: Array, rule: Rule, forest: Fore
 
 def select(backend: Backend, order: Array, chosen: Array) -> Array:
     """Return ``order[chosen]``, which NumPy does several times faster in two steps."""
-    return order.take(backend.xp.flatnonzero(chosen))  # host sync: one count
+    return order.take(backend.flatnonzero(chosen))  # host sync: one count

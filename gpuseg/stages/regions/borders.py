@@ -51,7 +51,7 @@ def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     pixels = neighbours_where(backend, labels.shape, offsets, lambda here, there: labels[here] != labels[there])
     regions = lookup(backend, labels, pixels)
     if not regions.all():  # host sync: one flag
-        kept = xp.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
+        kept = backend.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
         pixels, regions = pixels.take(kept, axis=0), regions.take(kept, axis=0)
     return Crossings(pixels, regions)
 
@@ -66,7 +66,7 @@ def neighbours_where(
         offset, box = task
         (here, there), passes = with_neighbours(box, offset, shape), xp.zeros(box_shape(box), bool)
         passes[within(here, box)] = test(here, there)
-        pixel = xp.flatnonzero(passes).astype(np.int32)  # host sync: one count
+        pixel = backend.flatnonzero(passes).astype(np.int32)  # host sync: one count
         if first := sum(side.start * stride for side, stride in zip(box, strides, strict=True)):
             pixel += first
         return xp.stack([pixel, pixel + sum(map(mul, offset, strides))], axis=1)
@@ -85,5 +85,5 @@ def distinct_pairs(backend: Backend, ends: Array, regions: int) -> tuple[Array, 
     is_new[1:] = keys[1:] != keys[:-1]
     pair_of = xp.empty(len(keys), np.int32)
     pair_of[order] = xp.cumsum(is_new, dtype=np.int32) - 1
-    keys = keys.take(xp.flatnonzero(is_new))  # host sync: one count
+    keys = keys.take(backend.flatnonzero(is_new))  # host sync: one count
     return xp.stack([keys // regions, keys % regions], axis=1).astype(np.int32), pair_of

@@ -19,7 +19,7 @@ def connected_pieces(backend: Backend, labels: Array, connectivity: int, min_siz
     xp, labels = backend.xp, backend.xp.ascontiguousarray(labels)
     begins = xp.ones(labels.shape, bool)
     xp.not_equal(labels[..., 1:], labels[..., :-1], out=begins[..., 1:])
-    first = xp.flatnonzero(begins).astype(np.int32)  # host sync: one count
+    first = backend.flatnonzero(begins).astype(np.int32)  # host sync: one count
     length = xp.concatenate([first[1:], xp.full(1, labels.size, np.int32)]) - first
     run_of = _number_runs(backend, begins, first)
 
@@ -61,10 +61,10 @@ def _absorb(
     backend: Backend, labels: Array, run_of: Array, piece_of: Array, connectivity: int, min_size: int, forest: Forest
 ) -> None:
     """Run the edges beside small pieces through the clean-up rule. They weigh the difference of their labels."""
-    xp, pixels = backend.xp, crossings(backend, labels, connectivity).pixels
+    pixels = crossings(backend, labels, connectivity).pixels
     ends = lookup(backend, piece_of, lookup(backend, run_of, pixels))
     small = lookup(backend, forest.size, ends) < min_size
-    near = xp.flatnonzero(small[:, 0] | small[:, 1])  # host sync: one count
+    near = backend.flatnonzero(small[:, 0] | small[:, 1])  # host sync: one count
     ends, pixels = ends.take(near, axis=0), pixels.take(near, axis=0).astype(np.int64)
     sides = labels.take(pixels).astype(np.float64)
     edges = Edges(ends, abs(sides[:, 0] - sides[:, 1]))

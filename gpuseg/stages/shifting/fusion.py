@@ -202,7 +202,7 @@ def contract(backend: Backend, graph: Patchwork, forest: Forest) -> Patchwork:
 
 
 def _chosen(backend: Backend, chosen: Array, *arrays: Array) -> tuple[Array, ...]:
-    kept = backend.xp.flatnonzero(chosen)  # host sync: one count
+    kept = backend.flatnonzero(chosen)  # host sync: one count
     return tuple(array.take(kept, axis=0) for array in arrays)
 
 
