@@ -70,18 +70,9 @@ class CpuBackend(Backend):
         return [slice(rows * band // count, rows * (band + 1) // count) for band in range(count)]
 
     def sparse_product(self, left: Any, right: Any) -> Any:
-        rows = left.shape[0]
-        parts = min(threads_at_hand(), 16 * left.nnz // BAND_WORK, rows)
-        if parts < 2:
-            return left @ right
+        from gpuseg.backend.csr_product import product  # imports Numba
 
-        def multiply(part: int) -> Any:
-            starts = left.indptr[rows * part // parts : rows * (part + 1) // parts + 1]
-            entries = slice(starts[0], starts[-1])
-            arrays = left.data[entries], left.indices[entries], starts - starts[0]
-            return self.sparse.csr_array(arrays, shape=(len(starts) - 1, left.shape[1])) @ right
-
-        return self.sparse.vstack(self.map(multiply, range(parts)), format="csr")
+        return self.sparse.csr_array(product(left, right), shape=(left.shape[0], right.shape[1]))
 
     def as_symmetric(self, values: Array, columns: Array, starts: Array) -> Any:
         from gpuseg.backend.symmetric import as_symmetric  # imports Numba
