@@ -12,6 +12,8 @@ KEYS = {
     "distinct": lambda rng, count: rng.random(count),
     "small integers": lambda rng, count: rng.integers(9, size=count),
     "mostly zeros": lambda rng, count: rng.choice([0, 0, 0, 5e-324, 1e-320, 1, 2], count),
+    "mostly the least": lambda rng, count: rng.choice([1, 1, 1, 1 + 2e-16, 1 + 1e-14, 2], count),
+    "sorted": lambda rng, count: np.sort(rng.integers(count // 3 + 1, size=count)) / 3,
     "short runs": lambda rng, count: 1 + rng.integers(count // 8 + 1, size=count) + 1e-13 * rng.integers(9, size=count),
     "long runs": lambda rng, count: rng.integers(1, 4, count) + 1e-15 * rng.integers(30, size=count),
 }

@@ -21,19 +21,21 @@ SHORT_RUN = 48  # up to this many keys are put in order by insertion
 
 def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     """Return the stable order of ``uint64`` keys, with equal ones in order of ``ties``."""
+    if ties is None and _is_sorted(keys):
+        return np.arange(len(keys), dtype=np.int64)
     index_bits = len(keys).bit_length()
     dropped = max(int(keys.max(initial=0)).bit_length() + index_bits - 64, 0)
-    words = np.empty_like(keys)
-    zeros = _pack(keys, at(dropped), at(index_bits), words)
+    words, least = np.empty_like(keys), keys.min(initial=np.iinfo(np.uint64).max)
+    lightest = _pack(keys, at(dropped), at(index_bits), least, words)
     if ties is None and not dropped:
         _sort(words, _shares(words))
         words &= at((1 << index_bits) - 1)
         return words.view(np.int64)
-    if ties is None and 4 * zeros > len(keys):  # a flat area's edges all weigh 0, and are in order already
-        _pack_zeros_first(keys, at(dropped), at(index_bits), zeros, words)
+    if ties is None and 4 * lightest > len(keys):  # a flat area's edges all weigh the least, and are in order already
+        _pack_least_first(keys, at(dropped), at(index_bits), least, lightest, words)
     else:
-        zeros = 0
-    rest, shares = words[zeros:], _shares(words[zeros:])
+        lightest = 0
+    rest, shares = words[lightest:], _shares(words[lightest:])
     _sort(rest, shares)
     parts = [rest]
     if shares > 1:  # no run of equal leading bits is divided
@@ -75,22 +77,34 @@ def _reorder(order: np.ndarray, places: np.ndarray, keys: np.ndarray) -> np.ndar
 
 
 @twin
-def _pack(keys: np.ndarray, dropped: int, index_bits: int, words: np.ndarray) -> int:
-    """Fill in the words, and count the keys that are 0."""
-    zeros = 0
-    for index in range(len(keys)):
-        words[index] = keys[index] >> dropped << index_bits | at(index)
-        zeros += keys[index] == 0
-    return zeros
+def _is_sorted(keys: np.ndarray) -> bool:
+    index = 1
+    while index < len(keys) and keys[at(index - 1)] <= keys[at(index)]:
+        index += 1
+    return index >= len(keys)
 
 
 @twin
-def _pack_zeros_first(keys: np.ndarray, dropped: int, index_bits: int, zeros: int, words: np.ndarray) -> None:
-    front, back = 0, zeros
+def _pack(keys: np.ndarray, dropped: int, index_bits: int, least: int, words: np.ndarray) -> int:
+    """Fill in the words, and count the keys that are the least."""
+    count = 0
     for index in range(len(keys)):
-        is_zero = keys[index] == 0
-        words[at(front if is_zero else back)] = keys[index] >> dropped << index_bits | at(index)
-        front, back = front + is_zero, back + 1 - is_zero
+        words[index] = keys[index] >> dropped << index_bits | at(index)
+        count += keys[index] == least
+    return count
+
+
+@twin
+def _pack_least_first(
+    keys: np.ndarray, dropped: int, index_bits: int, least: int, count: int, words: np.ndarray
+) -> None:
+    """The least keys become plain indices."""
+    front, back = 0, count
+    for index in range(len(keys)):
+        is_least = keys[index] == least
+        leading = at(0) if is_least else keys[index] >> dropped << index_bits
+        words[at(front if is_least else back)] = leading | at(index)
+        front, back = front + is_least, back + 1 - is_least
 
 
 @twin

@@ -1,12 +1,13 @@
 """The twin of ``kernels/edge_weights.cu``."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from gpuseg.twins._jit import at, twin
+from gpuseg.twins._jit import at, inline, twin
 
-RUN = 256  # pixels whose edges stay in the first-level cache while each direction is filled in
+RUN = 128  # pixels whose edges stay in the first-level cache until every direction is done
 
 
 @twin
@@ -20,23 +21,36 @@ def edge_weights(
     ends: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    sums = np.empty(RUN)
+    sums, both_ends = np.empty(directions * RUN), ends.view(np.uint64)
     for start in range(0, pixels, RUN):
         run = min(RUN, pixels - start)
         for direction in range(directions):
-            step = steps[direction]
+            step, row = steps[direction], direction * RUN
             inside = min(run, pixels - start - step)
             for i in range(run):
-                sums[i] = 0.0 if i < inside else np.inf
+                sums[at(row + i)] = 0.0 if i < inside else np.inf
             for channel in range(channels):
                 here = channel * pixels + start
                 for i in range(inside):
                     difference = planes[at(here + i)] - planes[at(here + i + step)]
-                    sums[i] += difference * difference
+                    sums[at(row + i)] += difference * difference
             for i in range(run):
-                sums[i] = math.sqrt(sums[i]) if sums[i] < np.inf else np.inf
-            for i in range(run):
-                edge = (start + i) * directions + direction
-                weights[at(edge)] = sums[i]
-                ends[at(2 * edge)] = start + i
-                ends[at(2 * edge + 1)] = start + i + (step if sums[i] < np.inf else 0)
+                sums[at(row + i)] = math.sqrt(sums[at(row + i)]) if sums[at(row + i)] < np.inf else np.inf
+        # With a constant number of directions, the loop that interleaves them vectorises.
+        if directions == 4:
+            _interleave(start, run, sums, (steps[0], steps[1], steps[2], steps[3]), 4, both_ends, weights)
+        elif directions == 2:
+            _interleave(start, run, sums, (steps[0], steps[1]), 2, both_ends, weights)
+        else:
+            _interleave(start, run, sums, steps, directions, both_ends, weights)
+
+
+@inline
+def _interleave(
+    start: int, run: int, planar: np.ndarray, steps: Any, directions: int, both_ends: np.ndarray, weights: np.ndarray
+) -> None:
+    for i in range(run):
+        for direction in range(directions):
+            edge, weight = at((start + i) * directions + direction), planar[at(direction * RUN + i)]
+            other = start + i + (steps[direction] if weight < np.inf else 0)
+            weights[edge], both_ends[edge] = weight, at(start + i) | at(other) << at(32)

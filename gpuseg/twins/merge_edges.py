@@ -9,7 +9,8 @@ from gpuseg.twins._union_find import find_root
 
 SETTLED, REFUSED, DEFERRED = 0, 1, 2
 RECENT_BITS = 12  # of the table that remembers which pairs of regions have a deferred edge
-CACHED_NODES, AHEAD = 1 << 17, 16  # in a larger forest, regions are fetched this many edges before their turn
+AHEAD = 16  # regions are fetched this many edges before their turn
+CACHED_NODES = 1 << 17  # in a larger forest, the filter also fetches ahead
 
 
 @inline
@@ -37,7 +38,7 @@ def merge_edges(
 ) -> None:
     recent = np.zeros(1 << RECENT_BITS, np.uint64)
     items, lefts, rights = memory[:span], memory[span : 2 * span], memory[2 * span : 3 * span]
-    both_ends, pairs, heavy = ends.view(np.uint64), np.empty(span, np.uint64), np.empty(span)
+    both_ends, pairs = ends.view(np.uint64), np.empty(span, np.uint64)
     # Under the paper's rule, edges to waiting regions count as the last of their ties, so that a flat area
     # merges before it starts to wait. `held` lists the regions that will wait once the weight rises.
     held, holding, held_at = memory[3 * span :], 0, 0.0
@@ -49,6 +50,9 @@ def merge_edges(
         length, survivors = min(span, count - start), 0
         for item in range(length):
             pairs[item] = both_ends[at(order[at(start + item)])]
+        for item in range(length if nodes > CACHED_NODES else 0):
+            prefetch(parent, parent[np.uint32(pairs[item])])
+            prefetch(parent, parent[np.uint32(pairs[item] >> at(32))])
         for item in range(length):
             u, v = np.uint32(pairs[item]), np.uint32(pairs[item] >> at(32))
             a, b = parent[np.uint32(parent[u])], parent[np.uint32(parent[v])]
@@ -56,11 +60,10 @@ def merge_edges(
             items[at(survivors)], lefts[at(survivors)], rights[at(survivors)] = item, a, b
             fate[at(start + item)] = SETTLED
             survivors += a != b
-        for survivor in range(survivors):
-            heavy[survivor] = weights[at(order[at(start + items[survivor])])]
 
         for survivor in range(survivors):
-            if nodes > CACHED_NODES and survivor + AHEAD < survivors:
+            if survivor + AHEAD < survivors:
+                prefetch(weights, order[at(start + items[at(survivor + AHEAD)])])
                 for node in (lefts[at(survivor + AHEAD)], rights[at(survivor + AHEAD)]):
                     prefetch(parent, node)
                     prefetch(size, node)
@@ -68,7 +71,8 @@ def merge_edges(
             a, b = find_root(parent, lefts[survivor]), find_root(parent, rights[survivor])
             if a == b:
                 continue
-            weight, position = heavy[survivor], at(start + items[survivor])
+            position = at(start + items[survivor])
+            weight = weights[at(order[position])]
             if holding and (min_size or weight > held_at):
                 for i in range(holding):
                     root = find_root(parent, held[i])

@@ -11,6 +11,8 @@ from gpuseg.stages.merging.merge import Edges
 
 Offset = tuple[int, ...]
 
+NARROW = 4  # pixels; in such rows many edges are loops, which sort fastest with no weight
+
 
 def forward_offsets(axes: int, connectivity: int) -> list[Offset]:
     """Return the steps to a pixel's later neighbours, in lexicographic order."""
@@ -33,10 +35,13 @@ def grid_edges(backend: Backend, planes: Array, offsets: Sequence[Offset]) -> Ed
     xp, shape = backend.xp, planes.shape[1:]
     offsets, steps = steps_on(shape, offsets)
     steps, pixels, directions = backend.adopt(steps), math.prod(shape), len(offsets)
-    ends, weights = xp.empty((*shape, directions, 2), np.int32), xp.empty(pixels * directions, np.float64)
-    backend.launch("edge_weights", len(weights), planes, len(planes), pixels, steps, directions, ends, weights)
+    ends, weights = xp.empty((*shape, directions, 2), np.int32), xp.empty((*shape, directions), np.float64)
+    backend.launch("edge_weights", weights.size, planes, len(planes), pixels, steps, directions, ends, weights)
     for direction, offset in enumerate(offsets):
         for axis, step in enumerate(offset):
             if axis and step:  # these wrapped round to another row
-                ends[(slice(None),) * axis + (-1 if step > 0 else 0, ..., direction, slice(None))] = 0
-    return Edges(ends.reshape(-1, 2), weights)
+                wrapped = (slice(None),) * axis + (-1 if step > 0 else 0, ..., direction)
+                ends[*wrapped, :] = 0
+                if shape[axis] <= NARROW:
+                    weights[wrapped] = 0
+    return Edges(ends.reshape(-1, 2), weights.ravel())
