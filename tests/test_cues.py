@@ -46,6 +46,37 @@ def test_shrink_averages_areas_and_enlarge_interpolates(backend, shape):
     assert_allclose(CPU.adopt(resampling.enlarge(backend, small, shape)), zoomed, rtol=1e-5)
 
 
+@pytest.mark.parametrize("inner", [1, 2, 15, 16, 21])
+@pytest.mark.parametrize(("lines", "length"), [(1, 1), (50, 2), (37, 5), (3, 16), (1, 90), (4, 700)])
+def test_a_band_adds_its_taps_in_order(lines, length, inner):
+    planes = np.random.default_rng(0).normal(size=(lines, length, inner)).astype(np.float32)
+    planes[lines // 2, length // 2, 0] = np.inf  # it must reach only the windows that hold it
+    shrinking = [resampling.by_area(length, -(-length * 4 // factor)) for factor in (5, 8, 31, 60)]
+    for band in resampling._gaussian(length, 1.5), resampling._linear(length, 3 * length + 1), *shrinking:
+        with np.errstate(invalid="ignore"):
+            expected = sum(planes[:, band.first + tap] * row[:, None] for tap, row in enumerate(band.weights))
+        assert_array_equal(resampling.resample_axis(CPU, planes, 1, band), expected, strict=True)
+
+
+@pytest.mark.parametrize(("shape", "cells"), [((23, 130), (9, 60)), ((40, 2), (13, 1)), ((1, 50), (1, 50))])
+def test_a_pixel_takes_the_label_of_its_best_cell(device, shape, cells):
+    rng = np.random.default_rng(0)
+    image, colours = rng.integers(40, size=(*shape, 2)) * 1.0, rng.integers(40, size=(2, *cells)).astype(np.float32)
+    image[rng.random(shape) < 0.1] = np.nan
+    labels = (np.indices(cells).sum(axis=0) // 4 % 3).astype(np.int32)
+    labels[:, cells[1] * 4 // 5 :] = 7
+    expected, (rows, cols) = np.zeros(shape, np.int32), np.indices(cells)
+    for y, x in np.argwhere(~np.isnan(image[..., 0])):
+        down, across = (y + 0.5) * cells[0] / shape[0], (x + 0.5) * cells[1] / shape[1]
+        cost = leaves.STIFFNESS * ((rows + 0.5 - down) ** 2 + (cols + 0.5 - across) ** 2)
+        cost += ((colours - image[y, x, :, None, None]) ** 2).sum(axis=0)
+        allowed = (abs(rows - int(down)) < 2) & (abs(cols - int(across)) < 2) & (labels != 0)
+        expected[y, x] = labels[allowed][cost[allowed].argmin()] if allowed.any() else 0
+    picture = picture_of(image, device)
+    found = leaves._snap(picture, sketch.Sketch(picture.backend.adopt(colours), None), picture.backend.adopt(labels))
+    assert_array_equal(CPU.adopt(found), expected)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_squared_slope(backend, shape):
     planes = planes_of(shape)

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -182,7 +182,7 @@ def stream_on_threads(
     ``share`` is the part of some limited resource that an item takes. Those under way take no more than all of it,
     unless there is only one. Closing the stream abandons them, and waits until they have stopped.
     """
-    if _this_thread.pooled or _this_thread.alone:
+    if _this_thread.pooled or _this_thread.alone or (isinstance(items, Sized) and len(items) == 1):
         yield from map(function, items)
         return
     started: deque[tuple[Future[Result], float]] = deque()

@@ -97,6 +97,7 @@ class Pieces:
             offers, forest = fusion.speck_offers(backend, seen, min_size), fusion.forest_of(backend, seen)
             hold(backend, forest, xp.flatnonzero(piece.link).astype(np.int32))
             order, fate = fusion.take_offers(backend, offers, forest)
+            piece = piece._replace(graph=fusion.for_later_stages(piece.graph, min_size))
             news, region_of = self._contract(index, piece, forest)
             later = select(backend, order, fate == DEFERRED)
             ends, weights, firsts = (each.take(later, axis=0) for each in (*offers.edges, offers.firsts))
@@ -104,7 +105,7 @@ class Pieces:
 
         news, deferred = zip(*backend.map(absorb, range(len(self._stored))), strict=True)
         self._hear(list(news))
-        graph, numbers = self._gather(with_edges=min_size > fusion.SPECK)
+        graph, numbers = self._gather()
         ends = [lookup(backend, number, each.edges.ends) for number, each in zip(numbers, deferred, strict=True)]
         edges = Edges(xp.concatenate(ends), xp.concatenate([each.edges.weights for each in deferred]))
         offers = Offers(edges, xp.concatenate([each.firsts for each in deferred]), deferred[0].size)
@@ -115,7 +116,7 @@ class Pieces:
 
         return fusion.absorb(backend, graph, offers), starts
 
-    def _gather(self, with_edges: bool) -> tuple[Patchwork, list[Array]]:
+    def _gather(self) -> tuple[Patchwork, list[Array]]:
         """Return all pieces as one graph, and the number there of each piece's regions."""
         backend, xp, shared = self._backend, self._backend.xp, self._shared
         parts, numbers, count = [shared[:-1]], [], len(shared.sums)
@@ -124,7 +125,7 @@ class Pieces:
             number, own = lookup(backend, shared.of_start, link), xp.flatnonzero(link == 0)[1:]
             number[own] = _count(backend, len(own)) + count
             count += len(own)
-            edges = (lookup(backend, number, graph.ends), graph.lengths) if with_edges else shared[2:4]
+            edges = lookup(backend, number, graph.ends), graph.lengths
             parts.append((graph.sums.take(own, axis=0), graph.first.take(own), *edges))
             numbers.append(number)
         sums, first, ends, lengths = map(xp.concatenate, zip(*parts, strict=True))

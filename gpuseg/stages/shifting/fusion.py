@@ -53,7 +53,7 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
     rule = points, width, grid, modes.axes, backend.adopt(modes.weights), closeness**2, forest.parent
 
     # Bands of whole rows share no pixel, so they are joined side by side, and their first rows afterwards.
-    row = pixels // shape[0]
+    row = pixels // next((length for length in shape if length > 1), 1)
     band = max(backend.tile_pixels(pixels, 1) // row, 1) * row
 
     def join_band(start: int) -> None:
@@ -106,8 +106,15 @@ def absorb_small(backend: Backend, graph: Patchwork, min_size: int, closeness: f
     Specks go by mean colour alone. Absorbing them evens out texture, so each later stage first fuses again, with
     the first channel counting ``lightness`` times; and it prefers a long shared boundary.
     """
-    graph = absorb(backend, graph, speck_offers(backend, graph, min_size))
+    offers = speck_offers(backend, graph, min_size)
+    graph = absorb(backend, for_later_stages(graph, min_size), offers)
+    del offers
     return absorb_in_stages(backend, graph, min_size, closeness, lightness)
+
+
+def for_later_stages(graph: Patchwork, min_size: int) -> Patchwork:
+    """Return a graph without its edges, if no stage follows the specks'."""
+    return graph if min_size > SPECK else graph._replace(ends=graph.ends[:0], lengths=graph.lengths[:0])
 
 
 def absorb_in_stages(
