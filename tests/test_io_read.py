@@ -326,3 +326,24 @@ def test_threads_do_not_share_errors(tmp_path):
 def test_importing_loads_no_decoder():
     code = "import sys, gpuseg.io; print({'tifffile', 'OpenImageIO', 'imagecodecs', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "F", "I;16B"])
+def test_a_large_pil_image_goes_in_strips(mode, monkeypatch):
+    image = PIL.Image.frombytes(mode, (12, 17), (np.dstack([RGB, ALPHA]) // 4).tobytes())
+    whole = from_pil(image)
+    monkeypatch.setattr("gpuseg.io.pil._STRIP", 20)
+    assert_array_equal(from_pil(image).pixels, whole.pixels, strict=True)
+    assert_array_equal(from_pil(image).mask, whole.mask)
+
+
+def test_a_tiff_that_several_threads_expand(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuseg.io.tiff.codec_threads", lambda n_bytes: 3)
+    pixels, path = np.tile(RGB, (20, 20, 1)), tmp_path / "large.tif"
+    tifffile.imwrite(path, pixels, compression="zlib", rowsperstrip=16, metadata=None)
+    assert_array_equal(read_image(path).pixels, pixels)
+    data = bytearray(path.read_bytes())
+    data[-60:-20] = bytes(40)
+    path.write_bytes(data)
+    with pytest.raises(ImageFileError, match="cannot read"):
+        read_image(path)

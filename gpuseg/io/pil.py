@@ -10,6 +10,7 @@ from .assemble import assemble
 from .image import Image
 
 _ORIENTATION = 274
+_STRIP = 1 << 18  # pixels
 _CONVERSIONS = {"1": "L", "La": "LA", "P": "RGBA", "PA": "RGBA", "RGBa": "RGBA"}
 _PACKED_WHITE = {"L;2": 3, "L;4": 15}  # by Pillow's raw mode
 
@@ -44,11 +45,20 @@ def from_pil(image: Any) -> Image:
         transparent *= 255 // white
     if image.mode not in ("L", "LA", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
         image = image.convert(_CONVERSIONS.get(image.mode, "RGB"))
-    samples = np.atleast_3d(np.array(image))
+    samples = np.atleast_3d(_in_strips(image) if image.width * image.height > 4 * _STRIP else np.array(image))
     samples = samples.astype(samples.dtype.newbyteorder("="), copy=False)
     mask = None if transparent is None else np.asarray((samples != transparent).any(axis=-1))
     alpha = -1 if image.mode in ("LA", "RGBA") else None
     return assemble(samples, tags, alpha=alpha, mask=mask, orientation=orientation)
+
+
+def _in_strips(image: Any) -> np.ndarray:
+    """Pillow copies a picture twice on its way to NumPy. A strip's copies stay in the cache."""
+    (width, height), sample = image.size, np.asarray(image.crop((0, 0, 1, 1)))
+    samples, rows = np.empty((height, width, *sample.shape[2:]), sample.dtype), _STRIP // width + 1
+    for top in range(0, height, rows):
+        samples[top : top + rows] = np.asarray(image.crop((0, top, width, min(top + rows, height))))
+    return samples
 
 
 def _reopened(image: Any) -> Any:

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from gpuseg.backend.threads import threads_at_hand
+
 from .assemble import assemble, stack_pages
 from .errors import captured_logs, check_memory, check_page
 from .image import Image
@@ -15,6 +17,7 @@ from .photometric import PALETTE, to_viewed
 
 # Pixel scale, tie points, transformation, the three tags of geographic keys, and RPC coefficients.
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_THREAD_BYTES = 1 << 21  # fewer do not repay starting a thread
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12}
 
 
@@ -70,10 +73,16 @@ def _stated_series(tiff: Any, pages: list[Any]) -> list[Any]:
     return series if complete else []
 
 
+def codec_threads(n_bytes: int) -> int:
+    """Return how many threads should compress or expand this many bytes of pixels."""
+    return min(threads_at_hand(), n_bytes // _THREAD_BYTES + 1)
+
+
 def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
     """Read a page, or a series of like pages."""
     page = part.keyframe
-    samples, axes = channels_last(part.asarray(maxworkers=1).reshape(part.shape), part.axes, page)
+    threads = 1 if hasattr(part, "levels") else codec_threads(part.nbytes)  # a series logs damage where it is read
+    samples, axes = channels_last(part.asarray(maxworkers=threads).reshape(part.shape), part.axes, page)
     has_mask = mask_page is not None and mask_page.shape == samples.shape[:-1]
     return viewed_image(tiff, page, samples, axes, mask_page.asarray(maxworkers=1) != 0 if has_mask else None)
 

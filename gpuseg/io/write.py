@@ -13,12 +13,10 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from gpuseg.backend.threads import threads_at_hand
-
 from .errors import file_errors, printable
 from .image import Image
 from .stamps import add_stamp
-from .tiff import has_data
+from .tiff import codec_threads, has_data
 
 
 class _Codec(NamedTuple):
@@ -43,7 +41,6 @@ _CODECS = {
 _SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
 _TEMPORARY = ".gpuseg-*.tmp"
 _GDAL_NODATA = 42113
-_THREAD_BYTES = 1 << 21  # compressing fewer does not repay starting a thread
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
 
@@ -268,7 +265,7 @@ def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Ima
     options = tiff_options(array.shape, has_channels, like)
     if nodata is not None:
         options["extratags"].append((_GDAL_NODATA, "s", 0, nodata, True))
-    threads = min(threads_at_hand(), array.nbytes // _THREAD_BYTES + 1)
+    threads = codec_threads(array.nbytes)
     tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=threads, **options)
 
 
