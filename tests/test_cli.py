@@ -282,3 +282,14 @@ def test_starting_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numba", "scipy", "rich", "tqdm", "tifffile", "distributed", "matplotlib", "cv2"}
+
+
+def test_the_installed_command_reports_all_and_gives_its_status():
+    Path("broken.png").write_bytes(b"\x89PNG")
+    script = [sys.executable, "-c", "import gpuseg.cli; gpuseg.cli.run()", "felzenszwalb", "--device", "cpu", "--json"]
+    environment = os.environ | {"PYTHONPATH": str(Path(gpuseg.__file__).parents[1]), "PYTHONUNBUFFERED": ""}
+    result = subprocess.run([*script, "photo.png", "broken.png", "-o", "out"], capture_output=True, env=environment)
+    assert result.returncode == 1
+    assert b"photo.png" in result.stdout
+    assert b"broken.png" in result.stdout + result.stderr
+    assert_array_equal(tifffile.imread("out/photo.png.tif"), gpuseg.felzenszwalb(PHOTO))

@@ -151,7 +151,8 @@ def test_a_full_disk(monkeypatch):
 
 def start(*arguments, **streams):
     environment = os.environ | {"PYTHONPATH": str(Path(gpuseg.__file__).parents[1])}
-    return subprocess.Popen([sys.executable, "-m", "gpuseg", "felzenszwalb", *arguments], env=environment, **streams)
+    script = [sys.executable, "-c", "import gpuseg.cli; gpuseg.cli.run()"]
+    return subprocess.Popen([*script, "felzenszwalb", *arguments], env=environment, **streams)
 
 
 @posix_only
