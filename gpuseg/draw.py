@@ -10,6 +10,7 @@ from gpuseg.backend import Array
 from gpuseg.boxes import Box, box_shape, grow, within
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.axes import check_spatial
 from gpuseg.inputs.picture import survey_pixels
 from gpuseg.stages.regions.borders import region_sums, small_numbers
 
@@ -148,33 +149,37 @@ def _means(picture: Picture, region: Array, regions: int) -> Array:
     """Return each region's mean working values, as ``(channels, regions + 1)``."""
     backend, xp, (low, high) = picture.backend, picture.backend.xp, picture.data_range
     # In fixed point, so that the sums are the same in any order. 30 bits is finer than float32.
-    found = survey_pixels(backend, picture.pixels, picture.mask)
-    peaks = [abs(end - low) * 255 / (high - low or 1) for end in (found.least, found.most) if math.isfinite(end)]
-    unit = 1.0 if picture.is_bytes else 2.0 ** (30 - math.frexp(max([255, *peaks]))[1])
+    is_narrow, origin, unit = picture.pixels.dtype.kind in "biu" and picture.pixels.itemsize <= 2, 0.0, 1.0
+    if not is_narrow:
+        found = survey_pixels(backend, picture.pixels, picture.mask)
+        peaks = [abs(end - low) for end in (found.least, found.most) if math.isfinite(end)]
+        origin, unit = low, 2.0 ** min(30 - math.frexp(max([high - low, *peaks]))[1], 1023)
     fixed = xp.empty(picture.pixels.shape, np.int32)
     counted = region if picture.complete else xp.empty_like(region)
 
     def fill(box: Box) -> None:
         if not picture.complete:
             counted[box] = xp.where(present := picture.present(box), region[box], regions)
-        if picture.is_bytes:
+        if is_narrow:
             fixed[:, *box] = picture.pixels[:, *box]
-        else:
-            values = picture.read(box) if picture.complete else xp.where(present, picture.read(box), 0)
-            values *= unit
-            fixed[:, *box] = xp.rint(values, out=values)
+            return
+        values = picture.pixels[:, *box].astype(np.float64, order="C")
+        values = values if picture.complete else xp.where(present, values, origin)
+        values -= origin
+        values *= unit
+        fixed[:, *box] = xp.rint(values, out=values)
 
     backend.map(fill, picture.strips(2 + picture.channels))
     sums = region_sums(backend, counted, regions + 1, fixed)
-    return (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) / unit).T
+    means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) / unit).T
+    return means if picture.is_bytes else (means + (origin - low)) * 255 / (high - low or 1)
 
 
 def _take_labels(picture: Picture, labels: Any) -> Array:
     array = take_array("labels", labels).array
     if array.dtype.kind == "f":
         raise TypeError(f"labels have dtype {array.dtype}; give integers")
-    if array.shape != picture.shape:
-        raise ValueError(f"labels have shape {array.shape}; give them in the image's spatial shape, {picture.shape}")
+    check_spatial("labels", array, picture.shape)
     return picture.backend.adopt(array)
 
 

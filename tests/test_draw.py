@@ -17,6 +17,13 @@ def test_mean_color_paints_every_region(device, labels):
     assert_allclose(draw.mean_color(image, labels, device=device), expected.astype(np.float32), 1e-6, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i2", "i4"])
+def test_mean_color_of_counts(device, dtype):
+    image = (NOISE[..., 0] * (np.iinfo(dtype).max / 255) + np.iinfo(dtype).min // 2).astype(dtype)
+    expected = ndimage.mean(image, QUADRANT_LABELS, QUADRANT_LABELS)
+    assert_allclose(draw.mean_color(image, QUADRANT_LABELS, device=device), expected, rtol=1e-8, atol=0.5)
+
+
 @pytest.mark.parametrize("dtype", ["u1", ">u2", "i8", "f2", "?"])
 def test_flat_regions_stay_as_they_are(device, dtype):
     image = np.stack([QUADRANTS - 20] * 3).astype(dtype)
@@ -49,7 +56,7 @@ def test_pictures_for_viewing(device):
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(ValueError, match=r"labels have shape \(3, 3\)"):
+    with pytest.raises(ValueError, match=r"labels has shape \(3, 3\)"):
         draw.mean_color(NOISE, np.ones((3, 3), int))
     with pytest.raises(TypeError, match="labels have dtype float64"):
         draw.boundaries(NOISE, QUADRANTS / 2)

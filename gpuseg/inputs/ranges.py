@@ -37,15 +37,21 @@ def present(backend: Backend, values: Array, mask: Array | None) -> Array:
 
 def survey(backend: Backend, values: Array, mask: Array | None) -> Survey:
     """Look over ``(channels, *shape)`` values. Each number that it returns is a host sync."""
-    xp, complete = backend.xp, mask is None
+    complete = mask is None
     least, most = float(values.min()), float(values.max())
     if not (complete and math.isfinite(least) and math.isfinite(most)):
         values, complete = values[:, present(backend, values, mask)], False
         if not values.size:
             return Survey(complete=False)
         least, most = float(values.min()), float(values.max())
-    whole = least >= 0 and most <= 255 and (values.dtype.kind != "f" or bool((xp.rint(values) == values).all()))
+    whole = least >= 0 and most <= 255 and (values.dtype.kind != "f" or _are_whole(backend, values))
     return Survey(least, most, whole, complete)
+
+
+def _are_whole(backend: Backend, values: Array) -> bool:
+    """A few of the values mostly show that they are not."""
+    some = values[tuple(slice(None, None, length // 8 + 1) for length in values.shape)]
+    return all(bool((backend.xp.rint(part) == part).all()) for part in (some, values))
 
 
 def combine(parts: Sequence[Survey]) -> Survey:
