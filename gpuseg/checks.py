@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 
 def _real(name: str, value: Any, wanted: str) -> Any:
     if getattr(value, "shape", None) == ():  # a NumPy scalar, or an array or tensor with no axes
@@ -41,3 +43,9 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name}={value!r} is unknown; use one of {', '.join(map(repr, choices))}")
     return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} is not allowed; give True or False")
+    return bool(value)

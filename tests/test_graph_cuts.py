@@ -151,6 +151,8 @@ def test_nystrom(device):
         graph.nystrom(np.ones((9, 2)), 2, n_samples=5, device=device)
     with pytest.raises(ValueError, match="features holds NaN"):
         graph.nystrom([[0], [np.nan]], 1, n_samples=2, device=device)
+    with pytest.raises(ValueError, match="features has masked"):
+        graph.nystrom(np.ma.masked_greater(points, 7), 1, n_samples=2, device=device)
 
 
 def test_every_kind_of_matrix_is_read_and_left_alone(device):

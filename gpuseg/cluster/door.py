@@ -50,9 +50,3 @@ def as_rows(backend: Backend, name: str, array: Array) -> tuple[Array, float]:
     if not extent <= LARGEST:
         raise ValueError(f"{name} holds {extent:g}; leave out the rows with NaN, infinity or a number past {LARGEST:g}")
     return rows, extent
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name}={value!r} is not allowed; give True or False")
-    return bool(value)

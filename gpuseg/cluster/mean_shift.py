@@ -6,8 +6,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpuseg.backend import Array
-from gpuseg.checks import positive_number, whole_number
-from gpuseg.cluster.door import Points, as_rows, flag, open_points
+from gpuseg.checks import flag, positive_number, whole_number
+from gpuseg.cluster.door import Points, as_rows, open_points
 from gpuseg.inputs.arrays import take_array
 from gpuseg.stages.points import modes as point_modes
 from gpuseg.stages.points.grid import point_grid

@@ -9,7 +9,7 @@ from gpuseg.backend import select_backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
-from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.arrays import is_instance, take_array
 from gpuseg.inputs.matrices import open_affinity
 from gpuseg.stages import spectral
 from gpuseg.stages.spectral.nystrom import approximate_pairs
@@ -101,6 +101,8 @@ def nystrom(
     given = take_array("features", features)
     if given.array.ndim < 2:
         raise ValueError(f"features has shape {given.array.shape}; give a row for each node, as in features[:, None]")
+    if is_instance(features, "numpy.ma", "MaskedArray") and features.mask.any():
+        raise ValueError("features has masked entries; leave those rows out")
     nodes = math.prod(given.array.shape[:-1])
     n_samples = min(n_samples, nodes)
     k, backend = whole_number("k", k, least=1, most=n_samples), select_backend(device, given.gpu)

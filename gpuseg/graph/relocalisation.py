@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
-from gpuseg.checks import whole_number
+from gpuseg.checks import flag, whole_number
 from gpuseg.inputs.arrays import take_array
 from gpuseg.inputs.matrices import open_affinity
 from gpuseg.stages import spectral
@@ -72,7 +72,7 @@ def scott_longuet_higgins(
     >>> scott_longuet_higgins([[1, 1, 0], [1, 1, 0], [0, 0, 1]], 2).rows(0) > 0.5
     array([ True,  True, False])
     """
-    criterion, tol = "normalized_cut" if normalized else "average_association", check_tol(tol)
+    criterion, tol = "normalized_cut" if flag("normalized", normalized) else "average_association", check_tol(tol)
     backend, matrix, give_back, _ = open_affinity(affinity, device)
     k = whole_number("k", k, least=1, most=matrix.shape[0])
     with backend.active():  # the generalized vectors differ only by a factor in each row

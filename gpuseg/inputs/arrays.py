@@ -37,7 +37,7 @@ def take_array(name: str, value: Any) -> Given:
         fix = "; for a file, pass gpuseg.io.read_image(path)" if not given.array.ndim else "; give integers or floats"
         raise TypeError(f"{name} must be an array of real numbers, not {found}{fix}")
     if not given.array.size:
-        raise ValueError(f"{name} is empty, with shape {given.array.shape}; give at least one pixel")
+        raise ValueError(f"{name} is empty, with shape {given.array.shape}; give at least one value")
     return given
 
 

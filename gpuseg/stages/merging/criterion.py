@@ -48,6 +48,8 @@ def check_criterion(scale: Any, min_size: Any, threshold: Any, cut_at: Any, node
     """Return the criterion for regions of at most ``nodes``. A ``scale`` equal to ``unset`` gives way to the others."""
     min_size = whole_number("min_size", min_size)
     if threshold is None and cut_at is None:
+        if scale is None:
+            raise TypeError("scale=None needs threshold or cut_at; give one of the three")
         return Criterion(number("scale", scale), min_size)
     if threshold is not None and cut_at is not None:
         raise ValueError(f"cut_at={cut_at!r} and threshold are both given; give only one")

@@ -10,6 +10,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.boxes import Box, Tiling, box_shape
 from gpuseg.inputs import Picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.axes import check_spatial
 from gpuseg.stages.filters.resampling import enlarge, nearest, soften
 from gpuseg.stages.filters.sketch import Sketch, read_narrow, sketch_of, strips
 from gpuseg.stages.merging.criterion import Criterion
@@ -59,8 +60,7 @@ def fine_regions(picture: Picture, sketch: Sketch, fineness: float = 1, boundari
 def given_regions(picture: Picture, regions: Any) -> Array:
     """Return the connected pieces of a caller's labels, diagonals included. Each value is a region, 0 too."""
     backend, labels = picture.backend, take_array("regions", regions).array
-    if labels.shape != picture.shape:
-        raise ValueError(f"regions has shape {labels.shape}; give labels of the image's spatial shape, {picture.shape}")
+    check_spatial("regions", labels, picture.shape)
     if labels.dtype.kind == "f":
         raise TypeError(f"regions has dtype {labels.dtype}; give integer labels")
     labels = backend.adopt(labels).astype(np.int64)
