@@ -16,7 +16,6 @@ from gpuseg.stages.spectral.problem import Problem, dense_pairs
 DENSE_NODES = 160
 NODES_PER_VECTOR = 5  # with fewer, a dense solve is cheaper
 GUARD_VECTORS = 2
-COARSE_STEPS = 2
 MOST_STEPS = 2000
 ROUNDING = 1e-15  # of the largest eigenvalue
 SMOOTH = 0.02  # of the mean eigenvalue; above it, a vector may hide inside the groups of a coarser level
@@ -101,7 +100,7 @@ def _start(ladder: Ladder) -> tuple[np.ndarray, Array, bool]:
     vectors = xp.ascontiguousarray(ladder.bottom[1][:, :widest])
     for depth in range(len(levels) - 2, 0, -1):
         vectors = blocks.multiply(backend, levels[depth + 1].interpolation, vectors)
-        values = list(islice(ladder.steps(depth, vectors, values), COARSE_STEPS))[-1].values
+        values = next(ladder.steps(depth, vectors, values)).values
     last = values[wanted - 1]
     rivals = int(np.count_nonzero(values < OVERTAKING * last)) if last > ladder.floor else wanted
     width = max(width, blocks.block_width(rivals))
