@@ -10,8 +10,9 @@ from gpuseg.twins._boxes import squared_gap
 from gpuseg.twins._jit import at, twin
 from gpuseg.twins._nearest import distance_between, offer
 
-LEAF = 24
+LEAF = 32
 LARGEST_TREE = 1 << 22  # points; Ctrl-C waits while SciPy builds one
+LARGEST_SHRUNK = 3 << 22  # coordinates; such a tree takes twice as long to build
 CANDIDATES = 1 << 16  # proposed at once by one thread, which keeps them in its cache
 EASY_AXES = 6  # each further axis can double the time of a query, and Ctrl-C waits for a whole run of them
 SHORTFALL = 1 - 1e-12  # the tree adds up its distances in another order
@@ -56,7 +57,8 @@ def _parts(points: np.ndarray, members: np.ndarray) -> list[_Part]:
     if len(members) <= LARGEST_TREE:
         own = points if len(members) == len(points) else points.take(members, axis=0)
         # Splitting at midpoints builds the tree in under half the time, and searches it as fast.
-        return [_Part(cKDTree(own, LEAF, compact_nodes=False, balanced_tree=False), members)]
+        shrinks = own.shape[1] > 3 and own.size <= LARGEST_SHRUNK  # its boxes to their points
+        return [_Part(cKDTree(own, LEAF, compact_nodes=shrinks, balanced_tree=False), members)]
     sample = points.take(members[:: len(members) // 1000 + 1], axis=0)
     values, middle = points[members, np.ptp(sample, axis=0).argmax()], len(members) // 2
     is_low = np.zeros(len(members), bool)
