@@ -81,7 +81,7 @@ def codec_threads(n_bytes: int) -> int:
 def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
     """Read a page, or a series of like pages."""
     page = part.keyframe
-    threads = 1 if hasattr(part, "levels") else codec_threads(part.nbytes)  # a series logs damage where it is read
+    threads = codec_threads(part.nbytes) if part.size == page.size else 1  # damage to pages is logged by thread
     samples, axes = channels_last(part.asarray(maxworkers=threads).reshape(part.shape), part.axes, page)
     has_mask = mask_page is not None and mask_page.shape == samples.shape[:-1]
     return viewed_image(tiff, page, samples, axes, mask_page.asarray(maxworkers=1) != 0 if has_mask else None)

@@ -145,7 +145,9 @@ def _start_tile(
             if leash < math.inf and float(abs(modes.points[..., axis]).max()) > leash:  # host sync: one number
                 return None
         regions, graph = join_pixels(backend, modes, CLOSENESS)
-        graph = distinct(backend, graph)._replace(first=outer_places(graph.first, box, shape))
+        if len(graph.ends) > (len(shape) + 0.2) * len(graph.sums):  # regions of one pixel repeat no edge
+            graph = distinct(backend, graph)
+        graph = graph._replace(first=outer_places(graph.first, box, shape))
         regions, start, faces = CPU.adopt(regions), corner(box), []
         for axis, side in enumerate(box):
             for cut, layer in ((side.start, slice(1)), (side.stop, slice(-1, None))):

@@ -46,19 +46,24 @@ def resample_axis(
     while groups and done < made:
         listed = filled = 0
         while done < made and filled < TABLE:
-            target, least, most = min(done, made - LANES), length * lines, -made
-            line, position, i = target // inner // kept, target // inner % kept, target % inner
-            for lane in range(LANES):
-                diagonal = line * (length - kept) + first[at(position)] - position
-                diagonals[lane], positions[lane] = diagonal, position
-                least, most = min(least, diagonal), max(most, diagonal)
-                position, i = (position, i + 1) if i + 1 < inner else (position + 1, 0)
-                line, position = (line, position) if position < kept else (line + 1, 0)
-            stop = filled + (most - least + taps) * LANES
-            if least == most and positions[LANES - 1] - positions[0] == LANES - 1:
+            target = min(done, made - LANES)
+            is_straight = lines == inner == 1
+            for lane in range(LANES if is_straight else 0):
+                is_straight &= first[at(target + lane)] == first[at(target)] + lane
+            if is_straight:
+                least, stop = first[at(target)] - target, filled + taps * LANES
                 for tap in range(taps):
-                    store(table, filled + tap * LANES, load(weights, tap * kept + positions[0]))
+                    store(table, filled + tap * LANES, load(weights, tap * kept + target))
             else:
+                line, position, i = target // inner // kept, target // inner % kept, target % inner
+                least, most = length * lines, -made
+                for lane in range(LANES):
+                    diagonal = line * (length - kept) + first[at(position)] - position
+                    diagonals[lane], positions[lane] = diagonal, position
+                    least, most = min(least, diagonal), max(most, diagonal)
+                    position, i = (position, i + 1) if i + 1 < inner else (position + 1, 0)
+                    line, position = (line, position) if position < kept else (line + 1, 0)
+                stop = filled + (most - least + taps) * LANES
                 for entry in range(filled, stop, LANES):
                     store(table, entry, splat(np.nan))
                 for lane in range(LANES):

@@ -50,13 +50,13 @@ def sum_windows(
                     for place in range(RUN):
                         gap = runs[first + at(place)] - centre
                         squared[place] += gap * gap
-                for axis in range(width):
+                inside = at(0)
+                for place in range(RUN):
+                    inside += at(squared[place] <= squared_radius)
+                sums[at(row + width)] += inside
+                for axis in range(width if inside else 0):
                     total, first = at(0), at(start + axis * RUN)
                     for place in range(RUN):
                         total += whole[first + at(place)] * at(squared[place] <= squared_radius)
                     sums[at(row + axis)] += total
-                total = at(0)
-                for place in range(RUN):
-                    total += at(squared[place] <= squared_radius)
-                sums[at(row + width)] += total
             box = box_after(box, 1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backend import Array, Backend
+from gpuseg.backend.room import has_room
 from gpuseg.boxes import Box, moved, with_neighbours
 from gpuseg.checks import number, one_of, positive_number
 from gpuseg.inputs import Picture
@@ -98,7 +99,7 @@ def _offsets(picture: Picture, radius: float) -> list[Offset]:
     lines = 2 * np.minimum(np.sqrt(spare[spare >= 0]) / spacing[-1], reach[-1]).astype(np.int64) + 1
     beyond = [axis for axis, length in enumerate(shape) if not reach[axis] and length > 1]
     links = pixels * (int(lines.sum()) - 1 + 2 * len(beyond))
-    if links > MOST_LINKS or links * BYTES_PER_LINK > picture.backend.free_memory():
+    if links > MOST_LINKS or not has_room(picture.backend, links * BYTES_PER_LINK):
         raise MemoryError(
             f"radius={radius:g} gives an image of shape {shape} {links:,} links, which need "
             f"{links * BYTES_PER_LINK / 2**30:,.1f} GiB and may number at most {MOST_LINKS:,}; "
