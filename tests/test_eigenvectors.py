@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.linalg import eigsh
+from scipy.spatial import KDTree
 from threadpoolctl import threadpool_info
 
 import gpuseg
@@ -53,6 +55,20 @@ def test_every_device(device, kind, side, criterion):
 
 def test_a_cluster_of_values_that_straddles_k():
     check(graphs.nearly_apart(np.random.default_rng(2), 32), 8)
+
+
+@pytest.mark.parametrize(("seed", "axes", "k"), [(811, 2, 14), (179, 3, 6)])
+def test_a_smooth_vector_that_coarse_levels_rank_too_late(seed, axes, k):
+    rng = np.random.default_rng(seed)
+    rng.integers(3)  # few clouds have such a vector, and this draw leads to two that do
+    points = rng.normal(size=(7000, axes))
+    distances, neighbours = (each[:, 1:].ravel() for each in KDTree(points).query(points, 12))
+    weights = np.exp(-((distances / np.median(distances)) ** 2) / 2) + 1e-9
+    affinity = scipy.sparse.csr_array((weights, (np.arange(7000).repeat(11), neighbours)), shape=(7000, 7000))
+    affinity = affinity + affinity.T
+    degree = scipy.sparse.diags_array(affinity.sum(axis=1))
+    exact = np.sort(eigsh(degree - affinity, 2 * k, degree, sigma=-1e-7, v0=rng.random(7000))[0])[:k]
+    assert_allclose(graph.eigenvectors(affinity, k, device="cpu")[0], exact, rtol=0.01, atol=1e-12)
 
 
 def test_residuals_fall_with_tol():

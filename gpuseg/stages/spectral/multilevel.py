@@ -21,6 +21,8 @@ ROUNDING = 1e-15  # of the largest eigenvalue
 SMOOTH = 0.02  # of the mean eigenvalue; above it, a vector may hide inside the groups of a coarser level
 CAUTION = 3  # the last step moves no value by more than the tolerance over this
 OVERTAKING = 1.3  # a vector within this factor of the last wanted value may overtake it on the finest level
+#: An interpolation with fewer entries a row, as where nodes have many links, can double a smooth vector's value.
+ROUGH_ENTRIES, ROUGH_OVERTAKING = 1.6, 2.2
 
 
 def widest_block(wanted: int) -> int:
@@ -101,8 +103,9 @@ def _start(ladder: Ladder) -> tuple[np.ndarray, Array, bool]:
     for depth in range(len(levels) - 2, 0, -1):
         vectors = blocks.multiply(backend, levels[depth + 1].interpolation, vectors)
         values = next(ladder.steps(depth, vectors, values)).values
-    last = values[wanted - 1]
-    rivals = int(np.count_nonzero(values < OVERTAKING * last)) if last > ladder.floor else wanted
+    last, is_rough = values[wanted - 1], levels[1].interpolation.nnz < ROUGH_ENTRIES * len(problem.mass)
+    reach = (ROUGH_OVERTAKING if is_rough else OVERTAKING) * last
+    rivals = int(np.count_nonzero(values < reach)) if last > ladder.floor else wanted
     width = max(width, blocks.block_width(rivals))
     vectors = blocks.multiply(backend, levels[1].interpolation, xp.ascontiguousarray(vectors[:, :width]))
     return values[:width], vectors, rivals < widest and last < SMOOTH * ladder.mean
