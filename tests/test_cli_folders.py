@@ -196,6 +196,16 @@ def test_outputs_that_are_links():
 
 
 @posix_only
+def test_two_inputs_cannot_share_an_output_through_links():
+    Path("out").mkdir()
+    for index, name in enumerate("pq"):
+        np.save(f"{name}.npy", PHOTOS[index])
+        Path(f"out/{name}.npy.tif").symlink_to("../same.tif")
+    assert "same file" in run("felzenszwalb p.npy q.npy -o out", 1).stderr
+    assert_array_equal(pixels("same.tif"), gpuseg.felzenszwalb(PHOTOS[0]))
+
+
+@posix_only
 def test_a_terminal_gets_a_progress_bar():
     import termios
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,21 +97,28 @@ class FileJob(Job):
     def needs_only_labels(self) -> bool:
         return not any(map(self.wants, self.outputs))
 
+    def _places(self, task: Task) -> Iterator[tuple[str, int, str, Path]]:
+        """Yield each output's kind, number, part and path."""
+        for kind in self.files.layout.places:
+            for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
+                yield kind, number, part, self.files.layout.target(kind, task.relative, part)
+
+    def claim(self, task: Task, taken: set[str]) -> None:
+        """Refuse an output that is, or links to, one of the run's earlier ones. Their real paths are in ``taken``."""
+        for *_, path in self._places(task):
+            if (real := os.path.realpath(path)) in taken:
+                raise ValueError(f"two outputs are the same file, {printable(path)}; give each its own name")
+            taken.add(real)
+
     def load(self, work: Work) -> None:
         task: Task = work.task
         content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
-        taken: set[str] = set()
-        for kind in self.files.layout.places:
-            for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
-                path = self.files.layout.target(kind, task.relative, part)
-                stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
-                if (real := os.path.realpath(path)) in taken:
-                    raise ValueError(f"two outputs are the same file, {printable(path)}; give each its own name")
-                taken.add(real)
-                task.outputs.append(path)
-                if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
-                    check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
-                    task.due.append(Target(kind, number, path, stamp))
+        for kind, number, part, path in self._places(task):
+            stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
+            task.outputs.append(path)
+            if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
+                check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
+                task.due.append(Target(kind, number, path, stamp))
         if task.due:
             self._check_whole(task)
             work.source, work.mask = self.one_picture(read_image(task.path, page=self.files.page)), self.mask

@@ -155,10 +155,12 @@ def _run_command(
 def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> None:
     started, here = time.time(), Path.cwd()
     folders: set[Path] = set()
+    taken: set[str] = set()
 
     def work_for(path: Path) -> Work:
         shortest = path.relative_to(here) if client is None and path.is_relative_to(here) else path
-        return Work(None, task=Task(shortest, path.relative_to(found.root)))
+        task = Task(shortest, path.relative_to(found.root))
+        return Work(None, task=task).attempt(lambda work: job.claim(task, taken))
 
     for problem in found.problems:
         report.problem(*problem)
