@@ -153,7 +153,7 @@ def _means(picture: Picture, region: Array, regions: int) -> Array:
     if not is_narrow:
         found = survey_pixels(backend, picture.pixels, picture.mask)
         peaks = [abs(end - low) for end in (found.least, found.most) if math.isfinite(end)]
-        origin, unit = low, 2.0 ** min(30 - math.frexp(max([high - low, *peaks]))[1], 1023)
+        origin, unit = low, 2.0 ** max(math.frexp(max([high - low, *peaks]))[1] - 30, -1074)
     fixed = xp.empty(picture.pixels.shape, np.int32)
     counted = region if picture.complete else xp.empty_like(region)
 
@@ -166,12 +166,12 @@ def _means(picture: Picture, region: Array, regions: int) -> Array:
         values = picture.pixels[:, *box].astype(np.float64, order="C")
         values = values if picture.complete else xp.where(present, values, origin)
         values -= origin
-        values *= unit
+        values /= unit
         fixed[:, *box] = xp.rint(values, out=values)
 
     backend.map(fill, picture.strips(2 + picture.channels))
     sums = region_sums(backend, counted, regions + 1, fixed)
-    means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) / unit).T
+    means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) * unit).T
     return means if picture.is_bytes else (means + (origin - low)) * 255 / (high - low or 1)
 
 

@@ -17,6 +17,7 @@ from .photometric import PALETTE, to_viewed
 
 # Pixel scale, tie points, transformation, the three tags of geographic keys, and RPC coefficients.
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_QUIET = (5, 8, 32773, 32946, 50000)  # LZW, Deflate, PackBits, Deflate again and Zstandard
 _THREAD_BYTES = 1 << 21  # fewer do not repay starting a thread
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12}
 
@@ -81,7 +82,8 @@ def codec_threads(n_bytes: int) -> int:
 def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
     """Read a page, or a series of like pages."""
     page = part.keyframe
-    threads = codec_threads(part.nbytes) if part.size == page.size else 1  # damage to pages is logged by thread
+    # What other threads log is not captured, and picture codecs and series of pages log their damage.
+    threads = codec_threads(part.nbytes) if part.size == page.size and page.compression in _QUIET else 1
     samples, axes = channels_last(part.asarray(maxworkers=threads).reshape(part.shape), part.axes, page)
     has_mask = mask_page is not None and mask_page.shape == samples.shape[:-1]
     return viewed_image(tiff, page, samples, axes, mask_page.asarray(maxworkers=1) != 0 if has_mask else None)
