@@ -70,7 +70,8 @@ def resample_axis(
                     for tap in range(taps):
                         entry = filled + (diagonals[lane] - least + tap) * LANES + lane
                         table[at(entry)] = weights[at(tap * kept + positions[lane])]
-            vectors[listed] = target, target + least * inner, filled, stop
+            vectors[listed, 0], vectors[listed, 1] = target, target + least * inner  # a whole row compiles slowly
+            vectors[listed, 2], vectors[listed, 3] = filled, stop
             listed, filled, done = listed + 1, stop, done + LANES
 
         for group in range(groups):
