@@ -10,7 +10,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.stages.merging.forest import LAST_PLACE, Forest, find_regions, singletons
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import Edges, by_size, merge
-from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_sums
+from gpuseg.stages.regions.borders import crossings, distinct_pairs
 from gpuseg.stages.shifting.modes import Modes
 
 SPECK = 30  # pixels. Small regions are absorbed in stages: up to this size, then up to 30 times that, and so on.
@@ -48,7 +48,6 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
     xp, shape, width = backend.xp, modes.points.shape[:-1], modes.points.shape[-1]
     pixels, points = math.prod(shape), modes.points.reshape(-1, width)
     forest = Forest(xp.arange(pixels, dtype=np.int32), xp.empty(pixels, np.int32), None)
-    colours = xp.empty((width - modes.axes, pixels), np.int32)
     grid = backend.adopt(np.array((1,) * (modes.axes - len(shape)) + shape, np.int64))
     rule = points, width, grid, modes.axes, backend.adopt(modes.weights), closeness**2, forest.parent
 
@@ -59,9 +58,7 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
     def join_band(start: int) -> None:
         stop = min(start + band, pixels)
         backend.launch("join_modes", stop - start, start, start, *rule)
-        planes = xp.ascontiguousarray(points[start:stop, modes.axes :].T)
-        missing = xp.isnan(planes[0])
-        forest.size[start:stop], colours[:, start:stop] = ~missing, xp.rint(xp.where(missing, 0, planes))
+        forest.size[start:stop] = ~xp.isnan(points[start:stop, modes.axes])
 
     backend.map(join_band, range(0, pixels, band))
     for start in range(band, pixels, band):
@@ -69,7 +66,12 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
 
     regions = find_regions(backend, forest, xp.arange(pixels, dtype=np.int32))
     labels, count = regions.of_node.reshape(shape), len(regions.first)
-    sums, ends = region_sums(backend, labels, count, colours), crossings(backend, labels, 1).regions
+    sums = xp.zeros((count, width - modes.axes + 1), np.int64)
+    for part in backend.bands(pixels, 4 * width):
+        planes = xp.ascontiguousarray(points[part, modes.axes :].T)
+        colours = xp.rint(xp.where(xp.isnan(planes[0]), 0, planes)).astype(np.int32)
+        backend.launch("sum_regions", colours.shape[1], regions.of_node[part], colours, len(colours), sums)
+    ends = crossings(backend, labels, 1).regions
     return labels, Patchwork(sums, regions.first, ends, xp.ones(len(ends), np.int32), xp.arange(count, dtype=np.int32))
 
 
