@@ -84,3 +84,9 @@ def test_a_bad_option_is_named(option):
 def test_a_map_too_large_is_refused():
     with pytest.raises(MemoryError, match="nystrom"):
         feature_cut(np.ones((1500, 1500, 1), "f4"))
+
+
+@pytest.mark.parametrize("patches", [200, 1056, 1500])
+def test_features_that_are_all_alike(patches):
+    labels = feature_cut(np.ones((1, patches, 3)), 4, method="perona_freeman", device="cpu")
+    assert np.unique(labels).tolist() == [1, 2, 3, 4]

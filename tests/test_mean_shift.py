@@ -167,3 +167,8 @@ def test_equal_offers_go_by_first_pixels_however_far_those_are(backend, step):
     forest = singletons(backend, backend.xp.ones(1, np.int32))
     order, _ = fusion.take_offers(backend, fusion.Offers(edges, backend.adopt(firsts), 2), forest)
     assert order.tolist() == sorted(range(60), key=lambda edge: sorted(firsts[edge]))
+
+
+def test_finer_starts_stop_at_the_least_range_radius():
+    labels = gpuseg.mean_shift(np.full((6, 7), 9, np.uint8), 60, 2, n_segments=5, device="cpu")
+    assert_array_equal(np.unique(labels), np.arange(1, 6))

@@ -16,7 +16,7 @@ from gpuseg.stages.merging.forest import raster_labels
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.merge_down import merge_down
 from gpuseg.stages.shifting.fusion import absorb_small, fuse_similar, join_pixels
-from gpuseg.stages.shifting.modes import Modes, seek_modes
+from gpuseg.stages.shifting.modes import LEAST_RADIUS, Modes, seek_modes
 
 
 def mean_shift(
@@ -152,12 +152,13 @@ def _segment(
     known: Modes | None = None,
 ) -> Array:
     """``known`` are the modes of ``search``, if they are at hand."""
-    backend = picture.backend
+    backend, least_radius = picture.backend, 0.0
 
     def segment(fineness: float, start_label: int = 1) -> Array:
-        finer = search.finer(fineness)
+        nonlocal least_radius
+        finer = search.finer(fineness, least_radius)
         modes = known if known and fineness == 1 else seek_modes(picture, *finer)
-        close_colours = finer.close_colours * modes.unit
+        close_colours, least_radius = finer.close_colours * modes.unit, LEAST_RADIUS / modes.unit
         start_of_pixel, graph = join_pixels(backend, modes, CLOSENESS)
         del modes
         graph = fuse_similar(backend, graph, close_colours)

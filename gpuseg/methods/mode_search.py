@@ -29,8 +29,9 @@ class Search(NamedTuple):
         """The weight of the first channel, when large regions are compared."""
         return LIGHTNESS if self.in_lab else 1
 
-    def finer(self, fineness: float) -> "Search":
-        return self._replace(window=self.window._replace(range_radius=self.window.range_radius * fineness))
+    def finer(self, fineness: float, least_radius: float) -> "Search":
+        radius = max(self.window.range_radius * fineness, least_radius)
+        return self._replace(window=self.window._replace(range_radius=radius))
 
 
 def check_search(

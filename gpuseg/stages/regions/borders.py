@@ -51,7 +51,7 @@ def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     pixels = neighbours_where(backend, labels.shape, offsets, lambda here, there: labels[here] != labels[there])
     regions = lookup(backend, labels, pixels)
     if not regions.all():  # host sync: one flag
-        kept = backend.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]))  # host sync: one count
+        kept = backend.flatnonzero(xp.minimum(regions[:, 0], regions[:, 1]) > 0)  # host sync: one count
         pixels, regions = pixels.take(kept, axis=0), regions.take(kept, axis=0)
     return Crossings(pixels, regions)
 

@@ -14,6 +14,7 @@ from gpuseg.stages.filters.colour import to_lab
 VECTOR = 16  # points that the CPU twin reads and sums at once
 LONGEST_STEP = 1 << 34  # samples in one step of a box's pixels; Ctrl-C waits for a GPU to finish a box
 ORDINARY_VALUE = 512  # no colour inside the data range is larger
+LEAST_RADIUS = 4  # in colour, in steps of the fixed point
 LONGEST_SPAN, LARGEST_WINDOW = 256, 65_536  # in samples; sums over a window then fit in 32 bits
 
 
@@ -149,10 +150,10 @@ def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float)
     largest = max(ORDINARY_VALUE, largest, *backend.map(fill, boxes))
     # Each lane's sum is a whole number below 2 ** 24, which float32 holds exactly.
     unit = 2.0 ** math.floor(math.log2(2**24 / (largest * window.addends)))
-    if window.range_radius * unit < 4:
+    if window.range_radius * unit < LEAST_RADIUS:
         raise ValueError(
             f"range_radius={window.range_radius:g} is too small beside this image's values, which reach {largest:g} "
-            f"where white is 255; give at least {4 / unit:g}, or leave outliers out with mask"
+            f"where white is 255; give at least {LEAST_RADIUS / unit:g}, or leave outliers out with mask"
         )
 
     def round_off(box: Box) -> None:

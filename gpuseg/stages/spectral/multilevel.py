@@ -18,6 +18,7 @@ NODES_PER_VECTOR = 5  # with fewer, a dense solve is cheaper
 GUARD_VECTORS = 2
 MOST_STEPS = 2000
 ROUNDING = 1e-15  # of the largest eigenvalue
+UNLOCKED_ROUNDING = 1e-13  # the same, where a value of 0 is not known beforehand and must be found
 SMOOTH = 0.02  # of the mean eigenvalue; above it, a vector may hide inside the groups of a coarser level
 CAUTION = 3  # the last step moves no value by more than the tolerance over this
 OVERTAKING = 1.3  # a vector within this factor of the last wanted value may overtake it on the finest level
@@ -43,7 +44,7 @@ class Ladder:
         self.diagonal = graph.outward + potential
         ratios = xp.stack([(self.diagonal / mass).max(), self.diagonal.sum() / mass.sum()])
         self.largest, self.mean = CPU.adopt(ratios).tolist()  # host sync: two numbers
-        self.floor = ROUNDING * (self.largest or 1.0)
+        self.floor = (ROUNDING if problem.ceiling is None else UNLOCKED_ROUNDING) * (self.largest or 1.0)
         self.levels: list[Level] = []
         #: Every eigenpair of the last level, if that is small.
         self.bottom: tuple[Array, Array] | None = None
