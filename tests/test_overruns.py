@@ -28,6 +28,7 @@ extern "C" __global__ void global(int index, int* out) {
     *out = table[7];
 }
 """
+EACH_LANE = (0,) * _simd.LANES
 
 
 def unsigned_index(array, index):
@@ -51,7 +52,7 @@ def splat_each(array, index):
 
 
 def store_total_each(array, index):
-    _simd.store_total_each(array.view(np.int32), index, (_simd.splat(1),))
+    _simd.store_total_each(array.view(np.int32), index, _simd.splat_each(array, 0, 0, EACH_LANE))
 
 
 @pytest.mark.parametrize(

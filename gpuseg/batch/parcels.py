@@ -24,8 +24,9 @@ def cut_parcels(
             yield parcel
             parcel, used = [], 0
         parcel.append(work)
-        used, last_kind = used + size(work), own_kind
-        if used + size(work) > room or len(parcel) == PARCEL_IMAGES:
+        own_size = size(work)
+        used, last_kind = used + own_size, own_kind
+        if used + own_size > room or len(parcel) == PARCEL_IMAGES:
             yield parcel
             parcel, used = [], 0
     if parcel:

@@ -219,7 +219,7 @@ def first_least(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def store_total_each(typing: Any, totals: Any, index: Any, vectors: Any) -> Any:
-    """Add up each vector's lanes, which hold whole numbers, into an ``int32`` array with room for whole vectors."""
+    """Add up the lanes of each of ``LANES`` vectors, which hold whole numbers, into an ``int32`` array."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         level = [builder.fptosi(vector, _INTS) for vector in cgutils.unpack_tuple(builder, given[2])]
@@ -227,10 +227,9 @@ def store_total_each(typing: Any, totals: Any, index: Any, vectors: Any) -> Any:
         for _ in range(LANES.bit_length() - 1):
             level = [
                 builder.add(*(_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1)))
-                for a, b in zip(level[::2], [*level[1::2], level[-1]], strict=False)
+                for a, b in zip(level[::2], level[1::2], strict=True)
             ]
-        for part, vector in enumerate(level):
-            start = builder.add(given[1], given[1].type(part * LANES))
-            _store(builder, vector, _element(context, builder, totals, given[0], start, LANES))
+        (vector,) = level
+        _store(builder, vector, _element(context, builder, totals, given[0], given[1], LANES))
 
     return types.void(totals, types.int64, vectors), generate

@@ -36,21 +36,21 @@ def edge_weights(
                     sums[at(row + i)] += difference * difference
             for i in range(run):
                 sums[at(row + i)] = math.sqrt(sums[at(row + i)]) if sums[at(row + i)] < np.inf else np.inf
-        # With a constant number of directions, the loop that interleaves them vectorises.
+        # A tuple's length is a constant, and with one the loop that interleaves them vectorises.
         if directions == 4:
-            _interleave(start, run, sums, (steps[0], steps[1], steps[2], steps[3]), 4, both_ends, weights)
+            _interleave(start, run, sums, (steps[0], steps[1], steps[2], steps[3]), both_ends, weights)
         elif directions == 2:
-            _interleave(start, run, sums, (steps[0], steps[1]), 2, both_ends, weights)
+            _interleave(start, run, sums, (steps[0], steps[1]), both_ends, weights)
         else:
-            _interleave(start, run, sums, steps, directions, both_ends, weights)
+            _interleave(start, run, sums, steps, both_ends, weights)
 
 
 @inline
 def _interleave(
-    start: int, run: int, planar: np.ndarray, steps: Any, directions: int, both_ends: np.ndarray, weights: np.ndarray
+    start: int, run: int, planar: np.ndarray, steps: Any, both_ends: np.ndarray, weights: np.ndarray
 ) -> None:
     for i in range(run):
-        for direction in range(directions):
-            edge, weight = at((start + i) * directions + direction), planar[at(direction * RUN + i)]
+        for direction in range(len(steps)):
+            edge, weight = at((start + i) * len(steps) + direction), planar[at(direction * RUN + i)]
             other = start + i + (steps[direction] if weight < np.inf else 0)
             weights[edge], both_ends[edge] = weight, at(start + i) | at(other) << at(32)

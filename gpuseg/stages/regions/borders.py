@@ -35,12 +35,13 @@ def small_numbers(backend: Backend, labels: Array) -> tuple[Array, int]:
     return numbers.astype(np.int32).reshape(labels.shape), len(distinct)
 
 
-def region_sums(backend: Backend, region: Array, regions: int, values: Array) -> Array:
+def region_sums(backend: Backend, region: Array, regions: int, values: Array, onto: Array | None = None) -> Array:
     """Add up ``(channels, *region.shape) int32`` values by ``int32`` region, from 0 to ``regions - 1``.
 
-    Returns ``(regions, channels + 1) int64``, whose last column counts each region's items.
+    Returns ``(regions, channels + 1) int64``, whose last column counts each region's items. Given earlier
+    sums as ``onto``, it adds to those in place.
     """
-    sums = backend.xp.zeros((regions, len(values) + 1), np.int64)
+    sums = backend.xp.zeros((regions, len(values) + 1), np.int64) if onto is None else onto
     backend.launch("sum_regions", region.size, region, values, len(values), sums)
     return sums
 

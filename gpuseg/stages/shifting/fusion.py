@@ -10,7 +10,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.stages.merging.forest import LAST_PLACE, Forest, find_regions, singletons
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.merging.merge import Edges, by_size, merge
-from gpuseg.stages.regions.borders import crossings, distinct_pairs
+from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_sums
 from gpuseg.stages.shifting.modes import Modes
 
 SPECK = 30  # pixels. Small regions are absorbed in stages: up to this size, then up to 30 times that, and so on.
@@ -66,11 +66,11 @@ def join_pixels(backend: Backend, modes: Modes, closeness: float) -> tuple[Array
 
     regions = find_regions(backend, forest, xp.arange(pixels, dtype=np.int32))
     labels, count = regions.of_node.reshape(shape), len(regions.first)
-    sums = xp.zeros((count, width - modes.axes + 1), np.int64)
+    sums = None
     for part in backend.bands(pixels, 4 * width):
         planes = xp.ascontiguousarray(points[part, modes.axes :].T)
         colours = xp.rint(xp.where(xp.isnan(planes[0]), 0, planes)).astype(np.int32)
-        backend.launch("sum_regions", colours.shape[1], regions.of_node[part], colours, len(colours), sums)
+        sums = region_sums(backend, regions.of_node[part], count, colours, onto=sums)
     ends = crossings(backend, labels, 1).regions
     return labels, Patchwork(sums, regions.first, ends, xp.ones(len(ends), np.int32), xp.arange(count, dtype=np.int32))
 
