@@ -16,8 +16,10 @@ import gpuseg
 from gpuseg import graph
 from gpuseg.backend import cpu
 from gpuseg.backend.blas import serial_blas
+from gpuseg.backend.devices import CPU
 from gpuseg.stages import spectral
 from gpuseg.stages.spectral import lobpcg, multilevel
+from gpuseg.stages.spectral.thresholded import ThresholdedGraph
 from tests import graphs
 
 
@@ -69,6 +71,20 @@ def test_a_smooth_vector_that_coarse_levels_rank_too_late(seed, axes, k):
     degree = scipy.sparse.diags_array(affinity.sum(axis=1))
     exact = np.sort(eigsh(degree - affinity, 2 * k, degree, sigma=-1e-7, v0=rng.random(7000))[0])[:k]
     assert_allclose(graph.eigenvectors(affinity, k, device="cpu")[0], exact, rtol=0.01, atol=1e-12)
+
+
+@pytest.mark.parametrize("criterion", spectral.CRITERIA)
+@pytest.mark.parametrize(("size", "count"), [(1, 234), (2, 122), (3, 103), (60, 8)])
+def test_values_that_repeat_many_times(size, count, criterion):
+    for seed, faint, tol in (0, 1e-9, 1e-6), (1, 1e-7, 1e-10), (2, 1e-5, 1e-10):
+        rng = np.random.default_rng(seed)
+        clique = rng.permutation(np.arange(count).repeat(size))
+        links = (clique[:, None] == clique) & (rng.random(count) < 1 / (seed + 1))[clique]
+        affinity = np.where(links, 1, faint)
+        exact = graphs.exact_values(affinity, 5, criterion)
+        full = graph.eigenvectors(affinity, 5, criterion=criterion, tol=tol, device="cpu")[0]
+        bits = spectral.eigenvectors(CPU, ThresholdedGraph(CPU, links, faint), 5, criterion=criterion, tol=tol)[0]
+        assert_allclose([full, bits], [exact, exact], rtol=tol, atol=1e-13 * size)
 
 
 def test_residuals_fall_with_tol():

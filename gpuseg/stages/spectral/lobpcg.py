@@ -29,11 +29,13 @@ class Pencil(NamedTuple):
     wanted: int
     #: Eigenvalues below this are rounding error.
     floor: float
+    #: So is a residual whose product with its preconditioned self is below this.
+    noise: float
 
 
 class Step(NamedTuple):
     values: np.ndarray
-    #: Each residual's product with its preconditioned self, before this step.
+    #: Each residual's product with its preconditioned self, before this step. It is 0 for mere rounding.
     residuals: np.ndarray
     #: The preconditioner's shift.
     shift: float
@@ -74,7 +76,8 @@ def iterate(backend: Backend, pencil: Pencil, vectors: Array, values: np.ndarray
         columns += [gram_column(index) for index in range(1, len(basis))]
         stiffness, mass = _symmetric(CPU.adopt(xp.concatenate(columns, axis=1)))  # host sync: a few small matrices
         residuals = np.abs(np.diagonal(stiffness, width)[:width] - values * np.diagonal(mass, width)[:width])
-        values, coefficients = _rayleigh_ritz(stiffness, mass, width, pencil.locked, shift)
+        residuals[residuals < pencil.noise] = 0
+        values, coefficients = _rayleigh_ritz(stiffness, mass, residuals > 0, pencil.locked, shift)
         mix = backend.adopt(coefficients.reshape(-1, width, width))
         backend.map(advance, bands)
         basis = [vectors, search, previous]
@@ -93,13 +96,14 @@ def _symmetric(columns: np.ndarray) -> np.ndarray:
 
 
 def _rayleigh_ritz(
-    stiffness: np.ndarray, mass: np.ndarray, width: int, locked: int, shift: float
+    stiffness: np.ndarray, mass: np.ndarray, is_moving: np.ndarray, locked: int, shift: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the lowest values in the basis's span, and their vectors' coefficients.
 
     It finds the largest of 1 / (λ + shift), so that rounding is small beside the wanted values, however small they are.
+    Only the columns that are still moving bring new directions: those of an exact vector are noise, and would spoil it.
     """
-    energy, identity = stiffness + shift * mass, np.eye(len(mass))
+    energy, identity, width = stiffness + shift * mass, np.eye(len(mass)), len(is_moving)
     if not np.isfinite(energy).all():
         raise RuntimeError("the eigensolver overflowed; narrow the range of the affinities")
     length = np.diagonal(energy)
@@ -107,7 +111,7 @@ def _rayleigh_ritz(
     scaled[:locked] -= np.linalg.solve(mass[:locked, :locked], mass[:locked] @ scaled)
     # The present vectors come first and are kept whole, so that no step can lose ground.
     present = _orthonormal(scaled[:, locked:width], energy)
-    new = scaled[:, width:]
+    new = scaled[:, width:][:, np.resize(is_moving, len(mass) - width)]
     frame = np.hstack([present, _orthonormal(new - present @ (present.T @ energy @ new), energy, HARDLY_NEW)])
     frame = _orthonormal(frame, energy)
     inverses, rotation = np.linalg.eigh(frame.T @ mass @ frame)

@@ -1,5 +1,6 @@
 """The eigensolver for large graphs: solve the coarsest level densely, then improve the vectors on each finer one."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -17,8 +18,10 @@ DENSE_NODES = 160
 NODES_PER_VECTOR = 5  # with fewer, a dense solve is cheaper
 GUARD_VECTORS = 2
 MOST_STEPS = 2000
+STANDSTILL = 20  # steps
 ROUNDING = 1e-15  # of the largest eigenvalue
 UNLOCKED_ROUNDING = 1e-13  # the same, where a value of 0 is not known beforehand and must be found
+RESIDUAL_ROUNDING = 3e-13  # the same, for the length of a residual
 SMOOTH = 0.02  # of the mean eigenvalue; above it, a vector may hide inside the groups of a coarser level
 CAUTION = 3  # the last step moves no value by more than the tolerance over this
 OVERTAKING = 1.3  # a vector within this factor of the last wanted value may overtake it on the finest level
@@ -73,9 +76,8 @@ class Ladder:
             blocks.scale_rows(backend, 1 / (self.diagonal + shift * mass), residual, out)
 
         precondition = VCycle(backend, levels, self.bottom, vectors.shape[1]) if levels else jacobi
-        pencil = lobpcg.Pencil(
-            apply, levels[0].mass if depth else mass, precondition, null.shape[1], wanted, self.floor
-        )
+        rounding = self.floor, RESIDUAL_ROUNDING**2 * self.largest
+        pencil = lobpcg.Pencil(apply, levels[0].mass if depth else mass, precondition, null.shape[1], wanted, *rounding)
         return lobpcg.iterate(backend, pencil, vectors, values)
 
 
@@ -117,6 +119,7 @@ def _converge(ladder: Ladder, steps: Iterator[lobpcg.Step], tol: float, is_trust
     problem = ladder.problem
     wanted = slice(problem.null.shape[1], problem.wanted)
     before, earlier_change, error = next(steps).values[wanted], None, np.inf
+    past = deque([np.full_like(before, np.inf)], STANDSTILL)
     for step in islice(steps, MOST_STEPS):
         values = scale = step.values[wanted]
         if problem.ceiling is not None:
@@ -133,8 +136,10 @@ def _converge(ladder: Ladder, steps: Iterator[lobpcg.Step], tol: float, is_trust
         error = max(
             CAUTION * change * max(rate / (1 - rate), 1), (bound / allowed).max() * (0.25 if is_trusted else 10)
         )
-        if error <= 1:
+        # A repeated value leaves no gap, so that bound can stay high when no step can gain more than rounding.
+        if error <= 1 or max(np.abs(past[0] - values).max(), step.residuals[wanted].max()) < ladder.floor:
             return step.values
+        past.append(values)
         before, earlier_change = values, change
     raise RuntimeError(
         f"the eigenvalues did not reach tol={tol:g} in {MOST_STEPS} iterations, and may be off by "

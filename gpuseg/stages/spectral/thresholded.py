@@ -40,12 +40,14 @@ class ThresholdedGraph(Graph):
         self.backend, self.links, self.faint = backend, links, faint
         padded = links if nodes % 8 == 0 else xp.pad(links, ((0, 0), (0, -nodes % 8)))
         self.bits = xp.ascontiguousarray(xp.packbits(padded).reshape(nodes, -1).T)
+        node = xp.arange(nodes)  # a self-loop would be added and taken away again, and swamp the faint links
+        self.bits[node // 8, node] &= ~(128 >> node % 8).astype(np.uint8)
         self.subsets, self.size = backend.adopt((1 - faint) * SUBSETS), xp.ones(nodes)
         self.loops = xp.where(xp.diagonal(links), 1.0, faint)
-        self.outward = self._weigh(xp.ones((nodes, blocks.LANES)), xp.empty((nodes, blocks.LANES)))[:, 0] - self.loops
+        self.outward = self._weigh(xp.ones((nodes, blocks.LANES)), xp.empty((nodes, blocks.LANES)))[:, 0] - faint
 
     def _weigh(self, block: Array, out: Array) -> Array:
-        """Write and return ``W @ block``."""
+        """Write and return ``W @ block``, with every self-loop faint."""
         backend, (groups, nodes), width = self.backend, self.bits.shape, block.shape[1]
         padded = backend.xp.zeros((8 * groups, width))
         padded[:nodes] = block
@@ -59,7 +61,8 @@ class ThresholdedGraph(Graph):
         return out
 
     def apply(self, block: Array, extra: Array, out: Array) -> Array:
-        return self.backend.xp.subtract((self.degree + extra)[:, None] * block, self._weigh(block, out), out=out)
+        own = self.outward + self.faint + extra
+        return self.backend.xp.subtract(own[:, None] * block, self._weigh(block, out), out=out)
 
     def dense_laplacian(self) -> Array:
         xp = self.backend.xp
