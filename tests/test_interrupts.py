@@ -125,7 +125,7 @@ def test_queued_items_are_dropped(endless, monkeypatch):
 
 
 def test_a_long_sort_goes_in_parts(monkeypatch):
-    monkeypatch.setattr(packed_sort, "LONGEST_SORT", 100)
+    monkeypatch.setattr(packed_sort, "LARGEST_SHARE", 100)
     keys = np.random.default_rng(0).random(3001).round(3)
     assert_array_equal(CPU.argsort(keys), np.argsort(keys, kind="stable"))
 

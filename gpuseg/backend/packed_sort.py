@@ -1,7 +1,9 @@
-"""A stable argsort for the CPU, built on NumPy's vectorised sort of plain integers.
+"""A stable argsort for the CPU.
 
-Each key's leading bits and its index share one word, and the words are sorted. The few keys whose leading bits
+Each key's leading bits and its index share one word, and the words get a radix sort. The few keys whose leading bits
 agree, and which are out of order by their other bits, are then sorted again by those bits.
+
+NumPy's sort of the words would depend on the CPU: on AMD's Zen 4, its AVX-512 code takes nine times as long as this.
 """
 
 from itertools import pairwise
@@ -9,58 +11,79 @@ from itertools import pairwise
 import numpy as np
 
 from gpuseg.backend.threads import map_on_threads, threads_at_hand
-from gpuseg.twins._checkpoint import checkpoint
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
+from gpuseg.twins._simd import prefetch
 
-LONGEST_SORT = 1 << 24  # words; Ctrl-C waits for one call of NumPy
-LEAST_SHARE = 1 << 16  # words; fewer are not worth handing to another thread
+FEWEST = 1200  # keys; NumPy sorts fewer in the time that the digits' tables take
+#: A digit's buckets should fit in the first cache. The top one is mostly a float's exponent, and uses few of its own.
+DIGIT_BITS, TOP_BITS = 10, 15
+LEAST_SHARE = 1 << 18  # words; fewer are sorted faster in one core's cache
+LARGEST_SHARE = 1 << 24  # words; Ctrl-C waits for one pass over these
 STRETCH = 64  # words that vector instructions search for ties at once
 SHORT_RUN = 48  # up to this many keys are put in order by insertion
 
 
 def argsort(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     """Return the stable order of ``uint64`` keys, with equal ones in order of ``ties``."""
+    if len(keys) < FEWEST:
+        return np.lexsort([keys] if ties is None else [ties, keys]).astype(np.int64, copy=False)
     if ties is None and _is_sorted(keys):
         return np.arange(len(keys), dtype=np.int64)
-    index_bits = len(keys).bit_length()
-    dropped = max(int(keys.max(initial=0)).bit_length() + index_bits - 64, 0)
-    words, least = np.empty_like(keys), keys.min(initial=np.iinfo(np.uint64).max)
-    lightest = _pack(keys, at(dropped), at(index_bits), least, words)
-    if ties is None and not dropped:
-        _sort(words, _shares(words))
-        words &= at((1 << index_bits) - 1)
-        return words.view(np.int64)
+    index_bits, key_bits = len(keys).bit_length(), int(keys.max()).bit_length()
+    leading = min(key_bits, TOP_BITS + max(index_bits - 1, DIGIT_BITS), 64 - index_bits)  # enough to make ties rare
+    dropped, least, digits = key_bits - leading, keys.min(), _digits(index_bits, leading)
+    words, spare = np.empty_like(keys), np.empty_like(keys)
+    packed, other = (spare, words) if len(digits) % 2 else (words, spare)  # so that the last pass writes the words
+    lightest = _pack(keys, at(dropped), at(index_bits), least, packed)
     if ties is None and 4 * lightest > len(keys):  # a flat area's edges all weigh the least, and are in order already
-        _pack_least_first(keys, at(dropped), at(index_bits), least, lightest, words)
+        _pack_least_first(keys, at(dropped), at(index_bits), least, lightest, packed)
+        other[:lightest] = packed[:lightest]
     else:
         lightest = 0
-    rest, shares = words[lightest:], _shares(words[lightest:])
-    _sort(rest, shares)
-    parts = [rest]
-    if shares > 1:  # no run of equal leading bits is divided
-        firsts = rest[np.arange(shares) * len(rest) // shares] >> at(index_bits) << at(index_bits)
-        parts = [rest[start:stop] for start, stop in pairwise([*np.searchsorted(rest, firsts), len(rest)])]
-    map_on_threads(lambda part: _finish(keys, ties, dropped, index_bits, part), parts)
+    rest, shares = words[lightest:], _shares(len(keys) - lightest)
+    for digit in digits:
+        _sort_by_digit(packed[lightest:], digit, shares, other[lightest:])
+        packed, other = other, packed
+    if ties is None and not dropped:
+        words &= at((1 << index_bits) - 1)
+        return words.view(np.int64)
+    if len(shares) > 1:  # no run of equal leading bits is divided
+        firsts = rest[[share.start for share in shares]] >> at(index_bits) << at(index_bits)
+        shares = [slice(*ends) for ends in pairwise([*np.searchsorted(rest, firsts), len(rest)])]
+    map_on_threads(lambda share: _finish(keys, ties, dropped, index_bits, rest[share], spare[share]), shares)
     return words.view(np.int64)
 
 
-def _shares(words: np.ndarray) -> int:
-    return 1 if len(words) < 2 * LEAST_SHARE else min(threads_at_hand(), len(words) // LEAST_SHARE)
+def _digits(index_bits: int, leading: int) -> list[range]:
+    """Divide a word's leading bits into digits, lowest first. Few words repay no large table."""
+    low, lower = index_bits, max(leading - min(TOP_BITS, max(index_bits - 3, DIGIT_BITS)), 0)
+    count = -(-lower // DIGIT_BITS)
+    starts = [low + lower * digit // count for digit in range(count)]
+    return [range(*ends) for ends in pairwise([*starts, low + lower, low + leading])]
 
 
-def _sort(words: np.ndarray, shares: int) -> None:
-    checkpoint()
-    if len(words) <= LONGEST_SORT and shares == 1:
-        words.sort()
-    else:
-        words.partition(middle := len(words) // 2)
-        map_on_threads(lambda half: _sort(half, (shares + 1) // 2), [words[:middle], words[middle:]])
+def _shares(words: int) -> list[slice]:
+    count = words // LARGEST_SHARE + 1
+    if words >= 2 * LEAST_SHARE:
+        count = max(min(threads_at_hand(), words // LEAST_SHARE), count)
+    return [slice(words * share // count, words * (share + 1) // count) for share in range(count)]
 
 
-def _finish(keys: np.ndarray, ties: np.ndarray | None, dropped: int, index_bits: int, words: np.ndarray) -> None:
+def _sort_by_digit(words: np.ndarray, digit: range, shares: list[slice], out: np.ndarray) -> None:
+    """Write the words in the stable order of one digit."""
+    low, table = at(digit.start), np.zeros((len(shares), 1 << len(digit)), np.uint64)
+    rows = list(zip(shares, table, strict=True))
+    map_on_threads(lambda row: _count_digits(words[row[0]], low, row[1]), rows)
+    _counts_to_places(table)
+    map_on_threads(lambda row: _scatter(words[row[0]], low, row[1], out), rows)
+
+
+def _finish(
+    keys: np.ndarray, ties: np.ndarray | None, dropped: int, index_bits: int, words: np.ndarray, spare: np.ndarray
+) -> None:
     """Turn sorted words into the indices of their keys, in the exact order."""
-    places, rest = np.empty(len(words), np.int64), np.empty_like(words)
+    places, rest = spare.view(np.int64), np.empty_like(words)
     unsorted = _unpack(keys, keys if ties is None else ties, at(dropped), at(index_bits), words, places, rest)
     if unsorted:
         order, places, rest = words.view(np.int64), places[:unsorted], rest[:unsorted]
@@ -105,6 +128,31 @@ def _pack_least_first(
         leading = at(0) if is_least else keys[index] >> dropped << index_bits
         words[at(front if is_least else back)] = leading | at(index)
         front, back = front + is_least, back + 1 - is_least
+
+
+@twin
+def _count_digits(words: np.ndarray, low: int, counts: np.ndarray) -> None:
+    mask = at(len(counts) - 1)
+    for index in range(len(words)):
+        counts[words[index] >> low & mask] += at(1)
+
+
+@twin
+def _counts_to_places(table: np.ndarray) -> None:
+    place = at(0)
+    for digit in range(table.shape[1]):
+        for share in range(len(table)):
+            table[share, digit], place = place, place + table[share, digit]
+
+
+@twin
+def _scatter(words: np.ndarray, low: int, places: np.ndarray, out: np.ndarray) -> None:
+    mask, last = at(len(places) - 1), at(len(out) - 1)
+    for index in range(len(words)):
+        word = words[index]
+        place = places[word >> low & mask]
+        out[place], places[word >> low & mask] = word, place + at(1)
+        prefetch(out, min(place + at(4), last))
 
 
 @twin
