@@ -189,28 +189,32 @@ def _unpack(
         rest[item], seconds[item] = keys[index], ties[index]
         work = pace(work + CACHE_MISS)
 
-    listed, runs, start = 0, at(0), 0
-    while start < tied:
-        stop, ordered = start + 1, True
-        while stop < tied and rest[at(stop)] ^ rest[at(start)] <= dropped_mask:
-            key, last = rest[at(stop)], rest[at(stop - 1)]
-            ordered &= (last < key) | (last == key) & (seconds[at(stop - 1)] <= seconds[at(stop)])
+    # Most runs are of equal keys, and in order. Looking only for a step down spares a branch at the end of each.
+    listed, runs, stop = 0, at(0), 0
+    for step in range(1, tied):
+        key, last = rest[at(step)], rest[at(step - 1)]
+        if (step <= stop) | (last < key) | (last == key) & (seconds[at(step - 1)] <= seconds[at(step)]):
+            continue
+        start, earliest, stop = step - 1, stop, step + 1
+        while start > earliest and rest[at(start - 1)] ^ key <= dropped_mask:
+            start -= 1
+        while stop < tied and rest[at(stop)] ^ key <= dropped_mask:
             stop += 1
-        if not ordered and stop - start <= SHORT_RUN:
+        if stop - start <= SHORT_RUN:
             shift = places[at(start)] - start
-            for item in range(start + 1, stop):
+            for item in range(step, stop):
                 key, tie, word, hole = rest[at(item)], seconds[at(item)], words[at(item + shift)], item
                 while hole > start and (rest[at(hole - 1)], seconds[at(hole - 1)]) > (key, tie):
                     rest[at(hole)], seconds[at(hole)] = rest[at(hole - 1)], seconds[at(hole - 1)]
                     words[at(hole + shift)] = words[at(hole - 1 + shift)]
                     hole -= 1
                 rest[at(hole)], seconds[at(hole)], words[at(hole + shift)] = key, tie, word
-        elif not ordered:
+        else:
             for item in range(start, stop):
                 places[at(listed)], rest[at(listed)] = places[at(item)], runs << dropped | rest[at(item)] & dropped_mask
                 listed += 1
             runs += at(1)
-        start, work = stop, pace(work + (stop - start) * CACHE_MISS)
+        work = pace(work + (stop - start) * CACHE_MISS)
     for place in range(len(words)):
         words[place] &= index_mask
     return listed
