@@ -124,6 +124,27 @@ def test_queued_items_are_dropped(endless, monkeypatch):
     assert len(begun) <= most
 
 
+def test_a_long_dense_solve_is_left_behind(endless, monkeypatch):
+    released, waited = threading.Event(), []
+
+    def eigh(matrix):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        waited.append(released.wait(PATIENCE))
+
+    matrix = np.diag([3.0, 1.0, 2.0])
+    monkeypatch.setattr(cpu, "QUICK_EIGH", 2)
+    assert_array_equal(CPU.eigh(matrix)[0], [1, 2, 3])
+    monkeypatch.setattr(np.linalg, "eigh", eigh)
+    try:
+        assert_stops(lambda: gpuseg.graph.eigenvectors(matrix + 1, 2), endless, monkeypatch)
+    finally:
+        released.set()
+    for thread in threading.enumerate():
+        if "aside" in thread.name:
+            thread.join()
+    assert waited == [True]
+
+
 def test_a_long_sort_goes_in_parts(monkeypatch):
     monkeypatch.setattr(packed_sort, "LARGEST_SHARE", 100)
     keys = np.random.default_rng(0).random(3001).round(3)

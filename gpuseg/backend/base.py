@@ -68,6 +68,10 @@ class Backend(ABC):
     def sparse_product(self, left: Any, right: Any) -> Any:
         """Return the product of two CSR arrays, the same on every run. Its rows need not be sorted."""
 
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        """Return a symmetric matrix's values, rising, and its vectors."""
+        return self.xp.linalg.eigh(matrix)
+
     def as_symmetric(self, values: Array, columns: Array, starts: Array) -> "Symmetric | None":
         """Return a square CSR matrix's arrays, if this device can tell in one pass that it equals its transpose."""
         return None

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from gpuseg.backend.base import Array, Backend, Item, Result
-from gpuseg.backend.threads import map_on_threads, threads_at_hand
+from gpuseg.backend.blas import serial_blas
+from gpuseg.backend.threads import map_on_threads, run_aside, threads_at_hand
 from gpuseg.twins._checkpoint import checkpoint
 
 TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
 LARGEST_SHARE = 100_000  # up to this many pixels a thread, seams cost more than the cache saves
 SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
 BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
+QUICK_EIGH = 1000  # rows; LAPACK takes a fraction of a second for these, which Ctrl-C can wait
 
 
 @cache
@@ -73,6 +75,11 @@ class CpuBackend(Backend):
         from gpuseg.backend.csr_product import product  # imports Numba
 
         return self.sparse.csr_array(product(left, right), shape=(left.shape[0], right.shape[1]))
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        if len(matrix) <= QUICK_EIGH:
+            return np.linalg.eigh(matrix)
+        return run_aside(serial_blas()(np.linalg.eigh), matrix)
 
     def as_symmetric(self, values: Array, columns: Array, starts: Array) -> Any:
         from gpuseg.backend.symmetric import as_symmetric  # imports Numba

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
@@ -136,6 +136,16 @@ def _result(task: Future[Result]) -> Result:
     while not task.done():
         with suppress(TimeoutError):
             task.exception(timeout=0.1)
+    return task.result()
+
+
+def run_aside(function: Callable[[Item], Result], item: Item) -> Result:
+    """Make a library's long call on a thread of its own. It cannot be stopped, so Ctrl-C leaves it to end there."""
+    aside = ThreadPoolExecutor(1, "gpuseg-aside")
+    task = aside.submit(function, item)
+    aside.shutdown(wait=False)
+    while not wait([task], timeout=0.1).done:
+        checkpoint()
     return task.result()
 
 

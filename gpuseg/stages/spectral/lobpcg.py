@@ -114,7 +114,7 @@ def _rayleigh_ritz(
     new = scaled[:, width:][:, np.resize(is_moving, len(mass) - width)]
     frame = np.hstack([present, _orthonormal(new - present @ (present.T @ energy @ new), energy, HARDLY_NEW)])
     frame = _orthonormal(frame, energy)
-    inverses, rotation = np.linalg.eigh(frame.T @ mass @ frame)
+    inverses, rotation = CPU.eigh(frame.T @ mass @ frame)
     found = min(int(np.count_nonzero(inverses > 0)), width - locked)
     lowest = (frame @ rotation)[:, ::-1][:, :found] / np.sqrt(inverses[::-1][:found])
     if found < width - locked:
@@ -124,6 +124,6 @@ def _rayleigh_ritz(
 
 
 def _orthonormal(directions: np.ndarray, metric: np.ndarray, least: float = DEPENDENT) -> np.ndarray:
-    lengths, axes = np.linalg.eigh(directions.T @ metric @ directions)
+    lengths, axes = CPU.eigh(directions.T @ metric @ directions)
     kept = lengths > least
     return directions @ (axes[:, kept] / np.sqrt(lengths[kept]))

@@ -44,7 +44,7 @@ def approximate(
     def links(band: slice) -> Array:
         return xp.exp(squared_distances(backend, points[band], landmarks) / (-2 * sigma) / sigma)
 
-    strengths, axes = xp.linalg.eigh(xp.exp(within / (-2 * sigma) / sigma))
+    strengths, axes = backend.eigh(xp.exp(within / (-2 * sigma) / sigma))
     rank = int(xp.count_nonzero(strengths > RANK_CUTOFF * strengths[-1]))  # host sync: one count
     if rank < k:
         raise TooFewDirections(
@@ -61,7 +61,7 @@ def approximate(
         factor /= xp.sqrt(degree[band])[:, None]
         return factor.T @ factor
 
-    gains, rotation = xp.linalg.eigh(blocks.sum_over_bands(backend, nodes, work, normalised_gram))
+    gains, rotation = backend.eigh(blocks.sum_over_bands(backend, nodes, work, normalised_gram))
     gains, rotation = gains[::-1][:k], rotation[:, ::-1][:, :k]
     extension = whiten @ rotation / xp.sqrt(gains)
 

@@ -25,7 +25,7 @@ def dense_pairs(backend: Backend, laplacian: Array, mass: Array, potential: Arra
     matrix = (laplacian + xp.diag(potential)) / root / root.T
     # Moving the known vectors below the rest keeps them apart from values that only round to zero.
     matrix -= xp.abs(matrix).max() * (null * root) @ (null * root).T
-    values, vectors = xp.linalg.eigh(matrix)
+    values, vectors = backend.eigh(matrix)
     vectors = vectors / root
     vectors[:, :locked] = null
     return xp.maximum(values, 0), vectors
