@@ -55,6 +55,14 @@ def test_pictures_for_viewing(device):
     assert_array_equal(drawn, expected, strict=True)
 
 
+@pytest.mark.parametrize(("factor", "dtype"), [(-1, "i1"), (10**12, ">i8"), (2**61, "u8")])
+def test_labels_may_be_any_integers(device, factor, dtype):
+    labels = np.random.default_rng(0).integers(5, size=NOISE.shape[:2])
+    for part in np.s_[:, :], np.s_[:1, :1]:
+        found = draw.mean_color(NOISE[part], ((labels[part] + 1).astype(object) * factor).astype(dtype), device=device)
+        assert_array_equal(found, draw.mean_color(NOISE[part], labels[part], device="cpu"))
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match=r"labels has shape \(3, 3\)"):
         draw.mean_color(NOISE, np.ones((3, 3), int))

@@ -79,7 +79,8 @@ def _estimate_scale(backend: Backend, distances: Array, width: int) -> float:
     apart = distances.take(xp.flatnonzero(distances[:, :1]), axis=0)  # host sync: one count
     if not len(apart):
         return 2 * float(distances.max()) if k else 0.0
-    reach, ratio = (float(xp.sort(part)[len(part) // 2]) for part in (apart[:, -1], apart[:, 0] / apart[:, -1]))
+    parts = apart[:, -1].copy(), apart[:, 0] / apart[:, -1]
+    reach, ratio = (float(part[backend.argsort(part)[len(part) // 2]]) for part in parts)  # the medians
     # In d dimensions, ratio**d is the least of k - 1 uniform numbers, which has this median.
     dimension = math.log(1 - 0.5 ** (1 / (k - 1))) / math.log(ratio) if 0 < ratio < 1 else width
     return 2 * reach * count ** (1 / min(max(dimension, 1), width))

@@ -44,11 +44,10 @@ def stand_ins(backend: Backend, points: Array, copies: int) -> Array | None:
     xp, (count, width) = backend.xp, points.shape
     hashes = xp.empty(count, np.int64)
     backend.launch("hash_points", count, points.view(np.uint64), width, hashes)
-    ranked = xp.sort(hashes)
+    ranked = hashes.take(order := backend.argsort(hashes))
     spare = xp.flatnonzero(ranked[copies:] == ranked[:-copies]) + copies  # host sync: one count
     if not len(spare):
         return None
-    order = backend.argsort(hashes)
     spare, last = order.take(spare), order.take(xp.searchsorted(ranked, ranked.take(spare)) + (copies - 1))
     stand_in = xp.arange(count)
     stand_in[spare] = xp.where((points.take(spare, axis=0) == points.take(last, axis=0)).all(axis=1), last, spare)

@@ -31,8 +31,12 @@ def small_numbers(backend: Backend, labels: Array) -> tuple[Array, int]:
     least, most = int(labels.min()), int(labels.max())  # host sync: two numbers
     if least >= 0 and most <= labels.size:
         return labels.astype(np.int32, order="C", copy=False), most + 1
-    distinct, numbers = backend.xp.unique(labels.ravel(), return_inverse=True)
-    return numbers.astype(np.int32).reshape(labels.shape), len(distinct)
+    # Labels come in runs, so only the first of each is sorted.
+    xp, flat = backend.xp, labels.ravel()
+    starts = xp.concatenate([xp.zeros(1, np.int64), backend.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    distinct, numbers = xp.unique(flat.take(starts), return_inverse=True)
+    lengths = xp.concatenate([starts[1:], xp.full(1, len(flat), np.int64)]) - starts
+    return xp.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape), len(distinct)  # host sync: one count
 
 
 def region_sums(backend: Backend, region: Array, regions: int, values: Array, onto: Array | None = None) -> Array:
