@@ -15,6 +15,7 @@ from gpuseg.twins._checkpoint import checkpoint
 
 TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
 LARGEST_SHARE = 100_000  # up to this many pixels a thread, seams cost more than the cache saves
+LARGEST_WHOLE = 1 << 18  # the same, where one thread has the whole image and so needs no seam at all
 SMALLEST_TILE = 1 << 13  # below this, handing a tile to another thread costs more than it saves
 BAND_WORK = 1 << 19  # numbers touched; about a third of a millisecond
 QUICK_EIGH = 1000  # rows; LAPACK takes a fraction of a second for these, which Ctrl-C can wait
@@ -94,7 +95,7 @@ class CpuBackend(Backend):
 
     def tile_pixels(self, pixels: int, bytes_per_pixel: int) -> int:
         share = max(-(-pixels // threads_at_hand()), SMALLEST_TILE)
-        return share if share <= LARGEST_SHARE else TILE
+        return share if share <= (LARGEST_SHARE if share < pixels else LARGEST_WHOLE) else TILE
 
     def window_span(self, edges: int) -> int:
         return 1024
