@@ -1,4 +1,4 @@
-"""The CPU's argsort, against NumPy's."""
+"""The CPU's sorting and selecting, against NumPy's."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import gpuseg
 from gpuseg.backend import packed_sort
 from gpuseg.backend.devices import CPU
+from gpuseg.twins.ranked_distance import _select
 
 KEYS = {
     "distinct": lambda rng, count: rng.random(count),
@@ -37,3 +38,14 @@ def test_the_order_is_numpys(kind, threads, fewest, monkeypatch):
             assert_array_equal(CPU.argsort(keys, ties), np.lexsort([ties, keys]))
     finally:
         gpuseg.set_threads(None)
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_rank_is_numpys(kind):
+    rng = np.random.default_rng(0)
+    for count in (1, 2, 47, 400):
+        rows = np.array([KEYS[kind](rng, count) * scale for scale in (1.0, 1.01, 1e-300, 1e200, 1.0)])
+        rows[-1, ::3], found = np.inf, np.empty(len(rows))
+        for rank in {0, count // 3, count - 1}:
+            _select(rows.view(np.int64), rank, 0, found.view(np.int64))
+            assert_array_equal(found, np.sort(rows)[:, rank])
