@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.blas import serial_blas
-from gpuseg.backend.threads import map_on_threads, run_aside, threads_at_hand
+from gpuseg.backend.threads import even_shares, map_on_threads, run_aside, threads_at_hand
 from gpuseg.twins._checkpoint import checkpoint
 
 TILE = 1 << 16  # pixels; a tile's forest then stays in a core's own cache
@@ -69,8 +69,7 @@ class CpuBackend(Backend):
         return map_on_threads(function, items)
 
     def bands(self, rows: int, work_per_row: int) -> list[slice]:
-        count = max(min(rows * work_per_row // BAND_WORK, rows), 1)
-        return [slice(rows * band // count, rows * (band + 1) // count) for band in range(count)]
+        return even_shares(rows, max(min(rows * work_per_row // BAND_WORK, rows), 1))
 
     def sparse_product(self, left: Any, right: Any) -> Any:
         from gpuseg.backend.csr_product import product  # imports Numba

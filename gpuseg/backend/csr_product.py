@@ -1,11 +1,10 @@
 """The product of two CSR matrices on the CPU, in one pass and without branches. SciPy's takes two, and mispredicts."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpuseg.backend.threads import map_on_threads, threads_at_hand
+from gpuseg.backend.threads import even_shares, map_on_threads, threads_at_hand
 from gpuseg.twins._interrupt import pace
 from gpuseg.twins._jit import at, twin
 
@@ -23,8 +22,8 @@ def product(left: Any, right: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     ]
     starts, room = np.zeros(rows + 1, np.int64), min(CHUNK, 4 * left.nnz) + width + 1
 
-    def multiply(share: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
-        (row, stop), chunks = share, []
+    def multiply(share: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+        row, stop, chunks = share.start, share.stop, []
         while row < stop:
             values, columns = np.empty(room), np.empty(room, np.int32)
             row, made = _multiply(row, stop, *factors, np.full(width, -1, np.int32), values, columns, starts[1:])
@@ -32,7 +31,7 @@ def product(left: Any, right: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return chunks
 
     shares = max(min(threads_at_hand(), left.nnz // LEAST_SHARE), 1)
-    parts = map_on_threads(multiply, list(pairwise(rows * share // shares for share in range(shares + 1))))
+    parts = map_on_threads(multiply, even_shares(rows, shares))
     values, columns = map(np.concatenate, zip(*(chunk for part in parts for chunk in part), strict=True))
     return values, columns, starts.cumsum(dtype=np.int32 if len(values) <= np.iinfo(np.int32).max else np.int64)
 

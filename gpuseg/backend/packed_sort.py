@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuseg.backend.threads import map_on_threads, threads_at_hand
+from gpuseg.backend.threads import even_shares, map_on_threads, threads_at_hand
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
 from gpuseg.twins._simd import prefetch
@@ -67,7 +67,7 @@ def _shares(words: int) -> list[slice]:
     count = words // LARGEST_SHARE + 1
     if words >= 2 * LEAST_SHARE:
         count = max(min(threads_at_hand(), words // LEAST_SHARE), count)
-    return [slice(words * share // count, words * (share + 1) // count) for share in range(count)]
+    return even_shares(words, count)
 
 
 def _sort_by_digit(words: np.ndarray, digit: range, shares: list[slice], out: np.ndarray) -> None:

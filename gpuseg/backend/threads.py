@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
@@ -113,6 +113,11 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return pool
 
 
+def even_shares(length: int, count: int) -> list[slice]:
+    """Divide a length into so many slices, as evenly as can be."""
+    return [slice(length * share // count, length * (share + 1) // count) for share in range(count)]
+
+
 def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Return the results in order. After an error or Ctrl-C too, no item is still being worked on."""
     threads = 1 if _this_thread.alone or len(items) <= 1 else get_threads()
@@ -134,6 +139,7 @@ def map_on_threads(function: Callable[[Item], Result], items: Sequence[Item]) ->
 def _result(task: Future[Result]) -> Result:
     """Wait in short naps: a signal that comes just before a wait, or to another thread, does not end it."""
     while not task.done():
+        checkpoint()
         with suppress(TimeoutError):
             task.exception(timeout=0.1)
     return task.result()
@@ -144,9 +150,7 @@ def run_aside(function: Callable[[Item], Result], item: Item) -> Result:
     aside = ThreadPoolExecutor(1, "gpuseg-aside")
     task = aside.submit(function, item)
     aside.shutdown(wait=False)
-    while not wait([task], timeout=0.1).done:
-        checkpoint()
-    return task.result()
+    return _result(task)
 
 
 def _after_checkpoint(function: Callable[[Item], Result], item: Item) -> Result:
