@@ -91,12 +91,3 @@ def test_importing_loads_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "gpuseg" in loaded
     assert not heavy.intersection(loaded)
-
-
-def test_works_where_no_folder_can_hold_compiled_code(monkeypatch):
-    from numba.core import caching
-
-    from gpuseg.twins._jit import twin
-
-    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
-    assert twin(lambda x: x + 1)(1) == 2

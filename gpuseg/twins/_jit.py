@@ -1,16 +1,19 @@
 """How CPU loops are compiled."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from numba import extending
 
+from gpuseg.twins._cache import CodeCache
+from gpuseg.twins._fingerprint import closure_of, digest, fingerprint, source_digest
+
 #: An index cast to this is not checked for being negative, which leaves loops free to vectorise.
 at: Any = np.uint64
-intrinsic: Any = extending.intrinsic  # it drops the first argument, which its annotations do not say
+
+source_digest(__file__)
 
 
 def checks_bounds() -> bool:
@@ -20,13 +23,22 @@ def checks_bounds() -> bool:
 
 def twin(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop on its first call. Without fastmath, it rounds as the CUDA kernel does."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    if not checks_bounds():  # the cache does not tell checked code from unchecked
-        with suppress(RuntimeError):  # no folder is writable, so each process compiles anew
-            compiled.enable_caching()
+    source_digest(function.__code__.co_filename)
+    if function.__closure__:
+        # Numba tells a closure's variants apart by a counter, which is the same in two processes that each made one.
+        function.__qualname__ += "_" + digest(fingerprint(*closure_of(function)).values)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = CodeCache(function, __file__)
     return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a helper that is expanded inside the twins that call it."""
+    source_digest(function.__code__.co_filename)
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Make a helper that writes LLVM code. Its callers leave out the first argument."""
+    source_digest(function.__code__.co_filename)
+    return extending.intrinsic(function)
