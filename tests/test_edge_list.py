@@ -1,10 +1,13 @@
 """Felzenszwalb's method on graphs."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.spatial import Delaunay
 
 from gpuseg import graph
 from gpuseg.backend.devices import CPU
@@ -77,6 +80,75 @@ def test_a_matrix_on_a_gpu_gives_labels_there(cupy):
     assert_array_equal(labels.get(), [0, 0, 1, 1])
 
 
+def mesh(seed):
+    """Three edges for each face of a triangulation, with costs that differ between repeats, and the least of each."""
+    rng = np.random.default_rng(seed)
+    ends = Delaunay(rng.random((60, 2))).simplices[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+    ends = np.where(rng.random((len(ends), 1)) < 0.5, ends, ends[:, ::-1])
+    weights, least = rng.integers(0, 12, len(ends)).astype(float), {}
+    for pair, weight in zip(map(tuple, np.sort(ends)), weights, strict=True):
+        least[pair] = min(least.get(pair, np.inf), weight)
+    pairs = sorted(least)
+    expected = expected_labels(np.array(pairs), np.array([least[pair] for pair in pairs]), 60, 3, 3) - 1
+    assert expected.max() > 3
+    return ends, np.where(weights > 0, weights, -1e-7), expected
+
+
+def compressed(ends, weights):
+    order = np.argsort(ends[:, 0], kind="stable")
+    return weights[order], ends[order, 1], np.searchsorted(ends[order, 0], np.arange(61)).astype(ends.dtype)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_least_of_an_edges_repeats_counts(device, seed):
+    ends, weights, expected = mesh(seed)
+    values, *pattern = compressed(ends, weights)
+    for costs in (
+        sparse.coo_array((weights, ends.T), (60, 60)),
+        sparse.coo_matrix((np.r_[weights, weights], np.r_[ends, ends[:, ::-1]].T), (60, 60)),
+        sparse.csr_array((values, *pattern), (60, 60)),
+        sparse.csc_array((values, *pattern), (60, 60)),
+        sparse.bsr_array((values[:, None, None], *pattern), (60, 60)),
+        (ends, weights),
+        (ends[::-1].T.astype(">u2"), weights[::-1, None].astype("f4")),
+    ):
+        before = pickle.dumps(costs[1] if isinstance(costs, tuple) else costs.data)
+        assert_array_equal(graph.felzenszwalb(costs, 3, 3, device=device), expected)
+        assert pickle.dumps(costs[1] if isinstance(costs, tuple) else costs.data) == before
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_repeats_in_tensors():
+    torch = pytest.importorskip("torch")
+    ends, weights, expected = mesh(0)
+    edges, costs = torch.tensor(ends.T), torch.tensor(weights, requires_grad=True)
+    by_rows = torch.sparse_csr_tensor(*map(torch.tensor, compressed(ends, weights)[::-1]), (60, 60))
+    for given in (torch.sparse_coo_tensor(edges, costs, (60, 60)), by_rows, (edges, weights), (ends, costs)):
+        assert_array_equal(graph.felzenszwalb(given, 3, 3, device="cpu").numpy(), expected)
+
+
+def test_a_list_on_a_gpu_gives_labels_there(cupy):
+    ends, weights, expected = mesh(0)
+    for given in ((cupy.asarray(ends.T), cupy.asarray(weights)), (ends, cupy.asarray(weights))):
+        assert_array_equal(graph.felzenszwalb(given, 3, 3).get(), expected)
+
+
+@pytest.mark.parametrize("below", [np.float32(-1e-7), np.float16(-1e-3)])
+def test_rounding_below_zero_counts_as_zero(device, below):
+    assert not graph.felzenszwalb(([[0, 1]], [below]), 0, device=device).any()
+    assert not graph.felzenszwalb(sparse.csr_array([[0, -1e-7], [-1e-7, 0]]), 0, device=device).any()
+    affinity = np.kron(np.eye(2), np.ones((2, 2))) - 1e-7
+    assert_array_equal(graph.normalized_cut(affinity, 2, device=device), [0, 0, 1, 1])
+
+
+def test_nodes_that_no_edge_names(device):
+    assert_array_equal(graph.felzenszwalb(([[0, 2], [0, 3]], [1, 1]), 9, n_nodes=5, device=device), [0, 1, 0, 0, 2])
+    assert_array_equal(graph.felzenszwalb(([], []), 9, 2, n_nodes=2, device=device), [0, 1])
+    for costs in (([[0, 2]], [1]), sparse.csr_array((3, 3))):
+        with pytest.raises(ValueError, match="n_nodes=2"):
+            graph.felzenszwalb(costs, 9, n_nodes=2, device=device)
+
+
 @pytest.mark.parametrize(
     ("costs", "scale", "error", "message"),
     [
@@ -91,6 +163,13 @@ def test_a_matrix_on_a_gpu_gives_labels_there(cupy):
         (sparse.csr_array([[0, 1], [-2, 0]]), 1, ValueError, r"costs\[1, 0\] is -2"),
         (sparse.csr_array([[0, np.nan], [0, 0]]), 1, ValueError, r"costs\[0, 1\] is nan"),
         (sparse.csr_array([[0, 1], [0, 0]]), None, TypeError, "scale=None"),
+        (sparse.coo_array(([3, -1.0], ([0, 0], [1, 1])), (2, 2)), 1, ValueError, r"costs\[0, 1\] is -1"),
+        (([[0, 1], [1, 2]], [np.inf, -0.001]), 1, ValueError, r"weights\[1\] is -0.001"),
+        (([[0, 1, 2]], [1]), 1, ValueError, r"edges has shape \(1, 3\)"),
+        (([[0, 1]], [[1, 2]]), 1, ValueError, r"weights has shape \(1, 2\)"),
+        (([[0, 1.5]], [1]), 1, TypeError, "edges has dtype float64"),
+        (([[0, -1]], [1]), 1, ValueError, "edges holds -1"),
+        (([], []), 1, ValueError, "edges is empty"),
     ],
 )
 def test_a_bad_argument_is_named(costs, scale, error, message):

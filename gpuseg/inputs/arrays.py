@@ -27,7 +27,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def take_array(name: str, value: Any) -> Given:
+def take_array(name: str, value: Any, *, may_be_empty: bool = False) -> Given:
     """Accept an array of real numbers, as the argument ``name``."""
     if isinstance(value, Image):
         raise TypeError(f"{name} is a gpuseg.io.Image, and not an array; give its .pixels")
@@ -36,7 +36,7 @@ def take_array(name: str, value: Any) -> Given:
         found = f"dtype {given.array.dtype}" if given.array.ndim else f"the {type(value).__name__} {value!r:.60}"
         fix = "; for a file, pass gpuseg.io.read_image(path)" if not given.array.ndim else "; give integers or floats"
         raise TypeError(f"{name} must be an array of real numbers, not {found}{fix}")
-    if not given.array.size:
+    if not (given.array.size or may_be_empty):
         raise ValueError(f"{name} is empty, with shape {given.array.shape}; give at least one value")
     return given
 

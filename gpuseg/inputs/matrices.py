@@ -1,4 +1,4 @@
-"""A caller's matrix of costs or affinities, of any library, as a checked CSR array on one device."""
+"""A caller's square matrix, of any library, as a checked CSR array on one device."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +14,7 @@ from gpuseg.inputs.sparse import MOST_ENTRIES, rows_of_entries, sparse_entries
 if TYPE_CHECKING:
     from gpuseg.backend.symmetric import Symmetric
 
-ASYMMETRY = 1e-5  # between an entry and its mirror image; float32 arithmetic leaves about this much
+ROUNDING = 1e-5  # float32 arithmetic leaves about this much below 0, or between an entry and its mirror image
 
 
 class Kind(NamedTuple):
@@ -26,7 +26,6 @@ class Kind(NamedTuple):
     way_out: str
 
 
-COSTS = Kind("costs", 96, 48, "use a sparser graph")
 AFFINITY = Kind("affinity", 72, 0, "use a sparser graph, or gpuseg.graph.nystrom for a complete one")
 
 
@@ -40,30 +39,18 @@ class Matrix(NamedTuple):
     symmetric: "Symmetric | None" = None
 
 
-def open_costs(costs: Any, device: Any) -> Matrix:
-    """Accept a sparse matrix of SciPy, cupyx or PyTorch, in which nothing is negative or NaN."""
-    shape, parts = sparse_entries(COSTS.name, costs)
-    if not parts:
-        raise TypeError(
-            f"costs is a dense {type(costs).__name__}, which cannot tell a cost of 0 from no edge; "
-            "give a sparse matrix, such as scipy.sparse.coo_array((weights, (rows, columns)), shape)"
-        )
-    backend, matrix, *_ = opened = _open(COSTS, tuple(shape), parts, device)
-    with backend.active():
-        if not bool((matrix.data >= 0).all()):  # host sync: one flag
-            row, column, value = _first_entry(backend, matrix, ~(matrix.data >= 0))
-            raise ValueError(f"costs[{row}, {column}] is {value:g}; give distances of 0 or more")
-    return opened
-
-
 def open_affinity(affinity: Any, device: Any) -> Matrix:
     """Accept a sparse matrix, or a dense array or tensor, that is symmetric, finite and not negative."""
     shape, parts = sparse_entries(AFFINITY.name, affinity)
     parts = parts or [take_array(AFFINITY.name, affinity)]
-    backend, matrix, give_back, symmetric = _open(AFFINITY, tuple(shape or parts[0].array.shape), parts, device)
+    shape = shape or parts[0].array.shape
+    backend, matrix, give_back, symmetric = open_matrix(AFFINITY, tuple(shape), parts, device)
     with backend.active():
         if matrix.nnz:
-            largest = _largest_similarity(backend, matrix)
+            least, largest = _similarity_range(backend, matrix)
+            if least < 0:
+                matrix, symmetric = matrix.copy(), None
+                matrix.data[:] = backend.xp.maximum(matrix.data, 0)
             matrix = matrix if symmetric else _symmetric(backend, matrix, largest)
     return Matrix(backend, matrix, give_back, symmetric)
 
@@ -75,8 +62,8 @@ def check_entries(backend: Backend, kind: Kind, entries: int, nodes: int, job: s
     check_room(backend, entries * kind.bytes_per_entry + nodes * kind.bytes_per_node, job, kind.way_out)
 
 
-def _open(kind: Kind, shape: tuple[int, ...], parts: list[Given], device: Any) -> Matrix:
-    """``parts`` are a dense array, or the three arrays of a CSR matrix."""
+def open_matrix(kind: Kind, shape: tuple[int, ...], parts: list[Given], device: Any) -> Matrix:
+    """``parts`` are a dense array, or the three arrays of a CSR matrix, whose repeats are added up."""
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"{kind.name} has shape {shape}; give a square matrix with a row for each node")
     given, *pattern = parts
@@ -100,16 +87,17 @@ def _first_entry(backend: Backend, matrix: Any, chosen: Array) -> tuple[int, int
     return int(rows_of_entries(backend, matrix)[entry]), int(matrix.indices[entry]), float(matrix.data[entry])
 
 
-def _largest_similarity(backend: Backend, matrix: Any) -> float:
-    """Refuse entries that are no similarities."""
+def _similarity_range(backend: Backend, matrix: Any) -> tuple[float, float]:
+    """Return the least and greatest entry. Refuse any that is not finite, or is below 0 by more than rounding."""
     xp = backend.xp
     low, high = CPU.adopt(xp.stack([matrix.data.min(), matrix.data.max()]))  # host sync: two numbers
-    if not 0 <= low <= high < np.inf:
-        row, column, value = _first_entry(backend, matrix, ~xp.isfinite(matrix.data) | (matrix.data < 0))
+    floor = -ROUNDING * float(high) if 0 < high < np.inf else 0.0
+    if not floor <= low <= high < np.inf:
+        row, column, value = _first_entry(backend, matrix, ~xp.isfinite(matrix.data) | (matrix.data < floor))
         raise ValueError(
             f"affinity[{row}, {column}] is {value:g}; give finite similarities of 0 or more, such as exp(-distance**2)"
         )
-    return float(high)
+    return float(low), float(high)
 
 
 def _symmetric(backend: Backend, matrix: Any, largest: float) -> Any:
@@ -123,7 +111,7 @@ def _symmetric(backend: Backend, matrix: Any, largest: float) -> Any:
         half.data[:] = half.data / 2
     mean = matrix + mirror
     allowance = mean.copy()
-    allowance.data[:] = (1 + ASYMMETRY) / 2 * mean.data + 1e-30 * largest / 2
+    allowance.data[:] = (1 + ROUNDING) / 2 * mean.data + 1e-30 * largest / 2
     excess = matrix - allowance
     if bool((excess.data > 0).any()):
         row, column, _ = _first_entry(backend, excess, excess.data > 0)

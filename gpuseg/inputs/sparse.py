@@ -26,6 +26,22 @@ def sparse_entries(name: str, value: Any) -> tuple[Any, list[Given]]:
     return matrix.shape, [take_array(name, parts[0]), take_array(name, parts[1]), starts]
 
 
+def count_stored(matrix: Any) -> int:
+    """Return how many entries a caller's sparse matrix stores, with its repeats."""
+    return int(matrix._nnz() if is_instance(matrix, "torch", "Tensor") else matrix.nnz)
+
+
+def stored_entries(name: str, value: Any) -> list[Given]:
+    """Return the rows, columns and values of a caller's sparse matrix, with each repeat as it was stored."""
+    if is_instance(value, "torch", "Tensor"):
+        matrix = value.detach().to_sparse_coo()
+        parts = *matrix._indices(), matrix._values()  # the public methods refuse a tensor with repeats
+    else:
+        matrix = value.tocoo()
+        parts = matrix.row, matrix.col, matrix.data
+    return [take_array(name, part, may_be_empty=True) for part in parts]
+
+
 def rows_of_entries(backend: Backend, matrix: Any) -> Array:
     """Return the row of each stored entry of a CSR matrix."""
     return backend.xp.repeat(backend.xp.arange(matrix.shape[0], dtype=np.int32), backend.xp.diff(matrix.indptr))

@@ -31,6 +31,13 @@ def segment_graph(backend: Backend, edges: Edges, nodes: int, criterion: Criteri
     return raster_labels(backend, regions.first, 0).take(regions.of_node)
 
 
+def in_node_order(backend: Backend, edges: Edges, nodes: int) -> Edges:
+    """Return the edges in order of their lesser node and then their greater."""
+    xp, first, second = backend.xp, edges.ends[:, 0], edges.ends[:, 1]
+    order = backend.argsort(xp.minimum(first, second).astype(np.int64) * nodes + xp.maximum(first, second))
+    return Edges(edges.ends.take(order, axis=0), edges.weights.take(order))
+
+
 def neighbour_edges(backend: Backend, indices: Array, distances: Array) -> Edges:
     """Return the edges from each point to its ``(points, k)`` neighbours, point by point and nearest first.
 
