@@ -108,17 +108,21 @@ def test_without_scikit_learn_the_error_names_the_extra():
 
 
 def felzenszwalb_by_hand(points, scale, k, min_size):
-    indices, distances = by_brute_force(points, k)
+    _, first, of_point = np.unique(points + 0.0, axis=0, return_index=True, return_inverse=True)
+    first, of_point = np.unique(first[of_point], return_inverse=True)
+    points = points[first]
+    indices, distances = by_brute_force(points, k := min(k, len(points) - 1))
     edges = sorted(zip(distances.ravel(), np.arange(indices.size), indices.ravel(), strict=True))
     labels, longest = np.arange(len(points)), np.zeros(len(points))
     for tidying in (False, True):
         for weight, place, other in edges:
             a, b = labels[place // k], labels[other]
-            sizes = (labels == a).sum(), (labels == b).sum()
+            counted = labels[of_point] if tidying else labels
+            sizes = (counted == a).sum(), (counted == b).sum()
             limit = min(longest[a] + scale / sizes[0], longest[b] + scale / sizes[1])
             if a != b and (min(sizes) < min_size if tidying else weight <= limit):
                 labels[labels == max(a, b)], longest[min(a, b)] = min(a, b), weight
-    return np.unique(labels, return_inverse=True)[1]
+    return np.unique(labels, return_inverse=True)[1][of_point]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -237,6 +241,55 @@ def test_points_beyond_the_landmarks_seed_no_cluster(device):
 def test_too_narrow_an_affinity_for_landmarks_is_reported():
     with pytest.warns(UserWarning, match="at gamma=200, most points are beyond the reach of the 20 landmarks"):
         SpectralClustering(3, gamma=200, n_landmarks=20, device="cpu").fit(BLOBS)
+
+
+def test_landmarks_that_no_one_asked_for_give_way_to_neighbours(monkeypatch):
+    monkeypatch.setattr(spectral, "MOST_DENSE", 80)
+    monkeypatch.setattr(spectral, "LANDMARKS", 20)
+    assert same_clusters(SpectralClustering(3, gamma=200, device="cpu").fit_predict(BLOBS), TRUTH)
+
+
+COPIES = {
+    "five each": np.full(90, 5),
+    "uneven": np.minimum(np.random.default_rng(0).zipf(1.7, 90), 40),
+    "one pile": np.r_[400, np.ones(89, int)],
+}
+
+
+@pytest.mark.parametrize("copies", COPIES)
+@pytest.mark.parametrize("make", [partial(Felzenszwalb, min_size=20), *ESTIMATORS[1:]], ids=lambda make: repr(make()))
+def test_copies_leave_the_clusters_as_they_are(device, make, copies):
+    chosen = np.random.default_rng(0).permutation(np.repeat(np.arange(90), COPIES[copies]))
+    model = make(device=device).fit(BLOBS[chosen])
+    assert same_clusters(model.labels_, TRUTH[chosen])
+    if (matrix := getattr(model, "affinity_matrix_", None)) is not None:
+        assert matrix.shape == (len(chosen), len(chosen)) and matrix.diagonal().min() == 1
+
+
+@pytest.mark.parametrize("options", [{"affinity": "nearest_neighbors"}, {}, {"n_landmarks": 60}], ids=str)
+def test_copies_weigh_in_a_spectral_cut(options):
+    """On an even line of points, only the numbers of copies show where the two groups part."""
+    line = np.arange(80)
+    points = np.repeat(line, np.where(abs(line - 25) < 6, 1, 60))[:, None] / 3
+    labels = SpectralClustering(2, **options, device="cpu").fit_predict(points)
+    assert 20 <= 3 * points[labels == 0].max() <= 30
+
+
+@pytest.mark.parametrize("options", [{"affinity": "nearest_neighbors"}, {}, {"n_landmarks": 9}], ids=str)
+@pytest.mark.parametrize("count", [1, 3])
+def test_copies_are_not_parted_to_make_up_the_number(device, options, count):
+    chosen = np.arange(12) % count
+    with pytest.warns(UserWarning, match=f"n_clusters=4 is more than the {count} distinct points"):
+        assert_array_equal(SpectralClustering(4, **options, device=device).fit_predict(BLOBS[chosen]), chosen)
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_points_far_from_their_bins_middle_keep_their_seed(device, others):
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.normal(0.45, 0.01, (40, 30)), rng.normal(5, 0.01, (others, 30))])
+    model = MeanShift(1, bin_seeding=True, device=device).fit(points)
+    assert_array_equal(model.labels_, np.arange(len(points)) >= 40)
+    assert_allclose(model.cluster_centers_[0], points[:40].mean(axis=0))
 
 
 def test_a_dense_graph_in_pieces_has_the_right_eigenvalues(backend):

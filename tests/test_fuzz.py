@@ -277,9 +277,11 @@ def test_mean_shift_estimator(rng):
 def test_spectral_estimator(rng):
     points = random_points(rng, fewest=2)
     options = some(rng, affinity=["nearest_neighbors"], gamma=(1e-3, 50), n_neighbors=(2, 500))
-    options |= some(rng, assign_labels=["discretize"]) | {"n_clusters": min(a_count(rng, len(points)), 12)}
+    distinct = len(np.unique(points.astype(float), axis=0))
+    options |= some(rng, assign_labels=["discretize"]) | {"n_clusters": min(a_count(rng, distinct), 12)}
     for labels in repeatable(fitted, "SpectralClustering", points, **options):
         assert_numbered(labels, options["n_clusters"])
+        assert len(np.unique(np.column_stack([points, labels]), axis=0)) == distinct
 
 
 def random_labels(rng, shape):

@@ -37,6 +37,27 @@ def gaussian_affinity(backend: Backend, points: Array, gamma: float) -> Array:
     return weights
 
 
+def weigh_sparse(backend: Backend, matrix: Any, counts: Array) -> Any:
+    """Return a CSR matrix with each link multiplied by the lesser of its points' numbers of copies.
+
+    Where all points of an area are repeated, that area holds together more strongly. By the product of the numbers,
+    a single much repeated point would outweigh all other links, and be cut off with its neighbours.
+    """
+    lesser = backend.xp.minimum(counts.take(rows_of_entries(backend, matrix)), counts.take(matrix.indices))
+    return blocks.with_values(backend, matrix, matrix.data * lesser)
+
+
+def weigh_dense(backend: Backend, weights: Array, counts: Array) -> None:
+    """Like :func:`weigh_sparse`, in place, and scaled so that each weight stays 0 or from ``FAINTEST`` to 1."""
+    shares = counts / counts.max()
+
+    def weigh(band: slice) -> None:
+        weights[band] *= backend.xp.minimum(shares[band, None], shares)
+        weights[band] *= weights[band] > FAINTEST
+
+    backend.map(weigh, backend.bands(len(weights), 2 * len(weights)))
+
+
 def loopless_graph(backend: Backend, matrix: Any) -> Graph:
     """Return the graph of a checked CSR matrix, without its diagonal."""
     values = matrix.data * (rows_of_entries(backend, matrix) != matrix.indices)

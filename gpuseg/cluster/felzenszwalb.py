@@ -10,6 +10,7 @@ from gpuseg.backend.room import check_room
 from gpuseg.checks import number, whole_number
 from gpuseg.cluster.door import open_points
 from gpuseg.stages.merging.edge_list import neighbour_edges, segment_edges
+from gpuseg.stages.points.copies import distinct_points
 from gpuseg.stages.points.neighbours import nearest_neighbours
 
 BYTES_PER_EDGE = 72
@@ -21,6 +22,8 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
     Two clusters merge if the edge is no longer than either one's longest so far plus ``scale`` over its size. So dense
     and sparse clusters are each judged by their own spacing. Every device gives the same labels.
 
+    Copies of a point are one point, which counts as all of them towards ``min_size``.
+
     Parameters
     ----------
     scale : float, optional
@@ -28,7 +31,7 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
         distance to a point's last neighbour times ``2 * n_samples**(1 / d)``, with ``d`` the data's own dimension.
         It joins groups that overlap much. For those, try a third of it, with 3% of the points as ``min_size``.
     n_neighbors : int
-        The edges from each point, not counting itself. Groups with no edge between them never merge.
+        The edges from each point, not counting itself or copies. Groups with no edge between them never merge.
     min_size : int
         Clusters with fewer points join another across their shortest edge, if they have one.
     device : str
@@ -62,19 +65,21 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
         scale = None if self.scale is None else number("scale", self.scale)
         k, min_size = whole_number("n_neighbors", self.n_neighbors, least=1), whole_number("min_size", self.min_size)
         with open_points(self, X) as points:
-            backend, count = points.backend, len(points.rows)
+            backend, distinct = points.backend, distinct_points(points.backend, points.rows)
+            count, min_size = len(distinct.rows), min(min_size, len(points.rows))
             need = count * min(k, count) * BYTES_PER_EDGE
             check_room(backend, need, f"joining {count:,} points to {k:,} neighbours", "lower n_neighbors")
-            indices, distances = nearest_neighbours(backend, points.rows, k)
+            indices, distances = nearest_neighbours(backend, distinct.rows, k, distinct=True)
             self.scale_ = _estimate_scale(backend, distances, points.rows.shape[1]) if scale is None else scale
             edges = neighbour_edges(backend, indices, distances)
-            labels = segment_edges(backend, *edges, count, self.scale_, min(min_size, count))
+            labels = segment_edges(backend, *edges, count, self.scale_, min_size, distinct.counts)
+            labels = distinct.for_each_point(labels)
             self.n_clusters_, self.labels_ = int(labels.max()) + 1, points.give_back(labels)
         return self
 
 
 def _estimate_scale(backend: Backend, distances: Array, width: int) -> float:
-    """Return about the width that the points would span at their typical spacing. Exact copies are left out."""
+    """Return about the width that the points would span at their typical spacing. Distances of 0 are left out."""
     xp, (count, k) = backend.xp, distances.shape
     apart = distances.take(xp.flatnonzero(distances[:, :1]), axis=0)  # host sync: one count
     if not len(apart):

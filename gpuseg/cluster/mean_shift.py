@@ -19,7 +19,8 @@ FINEST = 2.0**-50  # of the largest coordinate; it stands in for an estimate of 
 class MeanShift(ClusterMixin, BaseEstimator):
     """Move seeds to the mean of the points around them until they settle, and cluster the points by those modes.
 
-    The rules are those of :class:`sklearn.cluster.MeanShift`. Every device gives the same labels and centres.
+    The rules are those of :class:`sklearn.cluster.MeanShift`, except that a pile of copies cannot shrink the default
+    bandwidth, and that no bin's seed is lost. Every device gives the same labels and centres.
 
     Parameters
     ----------
@@ -84,11 +85,10 @@ class MeanShift(ClusterMixin, BaseEstimator):
             backend, grid = points.backend, point_grid(points.backend, points.rows, RUN)
             bandwidth = bandwidth or point_modes.estimate_bandwidth(backend, grid) or FINEST * points.extent or 1.0
             seeds, extent = self._given_seeds(points) if self.seeds is not None else (grid.points, 0.0)
-            if binned and self.seeds is None:
-                seeds, extent = point_modes.binned_seeds(backend, seeds, bandwidth, least), 2 * points.extent
-                if not len(seeds):
-                    raise ValueError(f"min_bin_freq={least} leaves no seed at bandwidth={bandwidth:g}; lower it")
-            windows = Windows(backend, grid, bandwidth, max(extent, points.extent))
+            binned = binned and self.seeds is None
+            windows = Windows(backend, grid, bandwidth, 2 * points.extent if binned else max(extent, points.extent))
+            if binned and not len(seeds := point_modes.binned_seeds(backend, windows, bandwidth, least)):
+                raise ValueError(f"min_bin_freq={least} leaves no seed at bandwidth={bandwidth:g}; lower it")
             modes = point_modes.climb(backend, windows, seeds, bandwidth, max_iter)
             if not len(modes.centres):
                 raise ValueError(f"No point was within bandwidth={bandwidth:g} of any seed; raise it, or move them")

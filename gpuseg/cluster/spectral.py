@@ -8,15 +8,16 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_non_negative, validate_data
 
-from gpuseg.backend import Array
+from gpuseg.backend import Array, Backend
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.room import check_room
 from gpuseg.checks import number, one_of, whole_number
 from gpuseg.cluster import affinities
 from gpuseg.cluster.door import Points, open_points
-from gpuseg.inputs.matrices import AFFINITY, check_entries, open_affinity
+from gpuseg.inputs.matrices import AFFINITY, ROUNDING, check_entries, open_affinity
 from gpuseg.inputs.sparse import moved_to
 from gpuseg.stages import spectral
+from gpuseg.stages.points.copies import Distinct, distinct_points
 from gpuseg.stages.points.grid import cell_order
 from gpuseg.stages.points.modes import nearest_centres
 from gpuseg.stages.points.neighbours import nearest_neighbours
@@ -33,6 +34,8 @@ REACH = 0.3  # the least sum of a typical point's affinities to the landmarks th
 
 class SpectralClustering(ClusterMixin, BaseEstimator):
     """Cluster points by the best eigenvectors of their affinities, which suits clusters of any shape.
+
+    Copies of a point are one point with a weight, and share a label.
 
     Parameters
     ----------
@@ -54,7 +57,8 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         ``"kmeans"``, or Yu and Shi's ``"discretize"``.
     n_landmarks : int, optional
         Approximate ``"rbf"`` from the links to this many points, by Nyström's method. The default is the full matrix
-        for up to 16,384 points, if it fits in memory, and otherwise 1,000 landmarks.
+        for up to 16,384 distinct points, if it fits in memory, and otherwise 1,000 landmarks. If ``gamma`` is too large
+        for those to reach the other points, the default is the graph of ``"nearest_neighbors"``.
     device : str
         ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
 
@@ -63,7 +67,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
     labels_ : (n_samples,) array of int32
         From 0, in order of each cluster's first point.
     affinity_matrix_ : (n_samples, n_samples) array, CSR array or None
-        None if landmarks were used.
+        None if the full ``"rbf"`` matrix was not made.
 
     References
     ----------
@@ -110,9 +114,12 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
             self.labels_, self.affinity_matrix_ = self._from_matrix(X, options), X
             return self
         with open_points(self, X) as points, serial_blas():
+            clusters, distinct = self._clusters(len(points.rows)), distinct_points(points.backend, points.rows)
+            if clusters > (count := len(distinct.rows)):
+                warnings.warn(f"n_clusters={clusters} is more than the {count} distinct points in X", stacklevel=2)
             cut = self._from_rbf if self.affinity == "rbf" else self._from_neighbours
-            labels, self.affinity_matrix_ = cut(points, self._clusters(len(points.rows)), options)
-            self.labels_ = points.give_back(labels)
+            labels, self.affinity_matrix_ = cut(points, distinct, min(clusters, count), options)
+            self.labels_ = points.give_back(distinct.for_each_point(labels))
         return self
 
     def _clusters(self, count: int) -> int:
@@ -125,7 +132,8 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         is_foreign = not isinstance(X, np.ndarray) and (hasattr(X, "__dlpack_device__") or "cupy" in type(X).__module__)
         if not is_foreign:
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
-            check_non_negative(X, 'SpectralClustering with affinity="precomputed"')
+            if (least := X.min()) < 0 and least < -ROUNDING * X.max():
+                check_non_negative(X, 'SpectralClustering with affinity="precomputed"')
         backend, matrix, give_back, _ = open_affinity(X, self.device)
         if is_foreign:
             validate_data(self, X, skip_check_array=True)
@@ -133,48 +141,68 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
             clusters = self._clusters(matrix.shape[0])
             return give_back(spectral.cut(backend, affinities.loopless_graph(backend, matrix), clusters, options))
 
-    def _from_neighbours(self, points: Points, clusters: int, options: CutOptions) -> tuple[Array, Any]:
-        backend, xp, count = points.backend, points.backend.xp, len(points.rows)
+    def _from_neighbours(
+        self, points: Points, distinct: Distinct, clusters: int, options: CutOptions
+    ) -> tuple[Array, Any]:
+        backend, xp, count, total = points.backend, points.backend.xp, len(distinct.rows), len(points.rows)
         k = min(whole_number("n_neighbors", self.n_neighbors, least=2), count)
-        job = f"linking {count:,} points to {k:,} neighbours"
-        check_entries(backend, AFFINITY._replace(way_out="lower n_neighbors"), 2 * count * k, count, job)
-        indices, _ = nearest_neighbours(backend, points.rows, k - 1)
+        job = f"linking {total:,} points to {k:,} neighbours"
+        check_entries(backend, AFFINITY._replace(way_out="lower n_neighbors"), 2 * total * k, total, job)
+        indices, _ = nearest_neighbours(backend, distinct.rows, k - 1, distinct=True)
         # The solver is several times faster where linked nodes are close in memory.
-        order, place = cell_order(backend, points.rows), xp.empty(count, np.int32)
-        place[order] = itself = xp.arange(count, dtype=np.int32)
+        order, place = cell_order(backend, distinct.rows), xp.empty(count, np.int32)
+        place[order] = xp.arange(count, dtype=np.int32)
         matrix = affinities.neighbour_affinity(backend, place.take(indices.take(order, axis=0)))
+        if distinct.counts is not None:
+            matrix = affinities.weigh_sparse(backend, matrix, distinct.counts.take(order))
+            indices = distinct.for_each_point(distinct.first.take(indices))
         labels = spectral.cut(backend, matrix, clusters, options).take(place)
         labels, _ = blocks.in_order_of_appearance(backend, labels, clusters)
-        matrix = affinities.neighbour_affinity(backend, xp.concatenate([itself[:, None], indices], axis=1))
+        itself = xp.arange(total, dtype=np.int32)[:, None]
+        matrix = affinities.neighbour_affinity(backend, xp.concatenate([itself, indices], axis=1))
         return labels, moved_to(points.home, matrix)
 
-    def _from_rbf(self, points: Points, clusters: int, options: CutOptions) -> tuple[Array, Any]:
-        backend, count = points.backend, len(points.rows)
-        gamma = number("gamma", self.gamma, least=1e-200, most=1e200)
-        if self.n_landmarks is not None or count > MOST_DENSE or BYTES_PER_PAIR * count**2 > backend.free_memory():
-            return self._from_landmarks(points, clusters, options, gamma), None
-        weights = affinities.gaussian_affinity(backend, points.rows, gamma)
+    def _from_rbf(self, points: Points, distinct: Distinct, clusters: int, options: CutOptions) -> tuple[Array, Any]:
+        backend, gamma = points.backend, number("gamma", self.gamma, least=1e-200, most=1e200)
+        if self.n_landmarks is not None or not _has_room_for_pairs(backend, len(distinct.rows)):
+            labels = self._from_landmarks(backend, distinct, clusters, options, gamma)
+            return self._from_neighbours(points, distinct, clusters, options) if labels is None else (labels, None)
+        weights = affinities.gaussian_affinity(backend, distinct.rows, gamma)
+        if distinct.counts is not None:
+            affinities.weigh_dense(backend, weights, distinct.counts)
         labels = spectral.cut(backend, graph_of_matrix(backend, weights), clusters, options)
+        if distinct.counts is not None:
+            del weights
+            if not _has_room_for_pairs(backend, len(points.rows)):
+                return labels, None
+            weights = affinities.gaussian_affinity(backend, points.rows, gamma)
         backend.xp.fill_diagonal(weights, 1)
         return labels, points.give_back(weights)
 
-    def _from_landmarks(self, points: Points, clusters: int, options: CutOptions, gamma: float) -> Array:
-        backend, count, k = points.backend, len(points.rows), options.n_vectors or clusters
+    def _from_landmarks(
+        self, backend: Backend, distinct: Distinct, clusters: int, options: CutOptions, gamma: float
+    ) -> Array | None:
+        """Return None if the caller did not ask for landmarks, and they cannot be trusted."""
+        xp, points, count, k = backend.xp, distinct.rows, len(distinct.rows), options.n_vectors or clusters
         wanted = max(LANDMARKS, k) if self.n_landmarks is None else self.n_landmarks
         landmarks = min(whole_number("n_landmarks", wanted, least=k), count)
-        need = 16 * points.rows.size + 32 * count * k + 64 * landmarks**2
+        need = 16 * points.size + 32 * count * k + 64 * landmarks**2
         check_room(backend, need, f"sampling {landmarks:,} of {count:,} points", "lower n_landmarks or n_clusters")
         seed = 0 if self.random_state is None else check_random_state(self.random_state).randint(2**31 - 1)
         sample = backend.adopt(np.sort(np.random.default_rng(seed).choice(count, landmarks, replace=False)))
+        # Nyström's method needs a product of two weights. That of the roots is the nearest to the lesser count.
+        weights = xp.ones(count) if distinct.counts is None else xp.sqrt(distinct.counts.astype(np.float64))
         try:
-            _, vectors, degree = nystrom.approximate(backend, points.rows, k, sample, (2 * gamma) ** -0.5)
+            _, vectors, degree = nystrom.approximate(backend, points, k, sample, (2 * gamma) ** -0.5, weights)
         except nystrom.TooFewDirections:
             raise ValueError(
                 f"the affinities of {landmarks:,} landmarks cannot tell {k} clusters apart; "
                 f"raise gamma from {gamma:g}, raise n_landmarks, or lower n_clusters"
             ) from None
-        reach = (float(backend.xp.median(degree)) - 1) * landmarks / count  # host sync: one number
+        reach = float(xp.median(degree / weights) - 1) * landmarks / count  # host sync: one number
         if landmarks < count and reach < REACH:
+            if self.n_landmarks is None:
+                return None
             warnings.warn(
                 f"at gamma={gamma:g}, most points are beyond the reach of the {landmarks:,} landmarks, so the clusters "
                 'may be wrong; lower gamma, raise n_landmarks, or use affinity="nearest_neighbors"',
@@ -183,9 +211,14 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         # The row of a point that is out of reach is noise, and could seed a cluster. It takes its nearest landmark's.
         reached = degree > 1
         reached[sample] = True
-        if len(strays := backend.xp.flatnonzero(~reached)):  # host sync: one count
-            nearest, _ = nearest_centres(backend, points.rows.take(strays, axis=0), points.rows.take(sample, axis=0))
+        if len(strays := xp.flatnonzero(~reached)):  # host sync: one count
+            nearest, _ = nearest_centres(backend, points.take(strays, axis=0), points.take(sample, axis=0))
             vectors[strays] = vectors.take(sample.take(nearest), axis=0)
         rows = embedding.unit_rows(backend, vectors)
-        labels = BY_CLUSTERING[options.method](backend, rows, clusters, backend.xp.ones(count))
-        return blocks.in_order_of_appearance(backend, labels, clusters)[0]
+        labels = BY_CLUSTERING[options.method](backend, rows, clusters, xp.ones(count))
+        labels, found = blocks.in_order_of_appearance(backend, labels, clusters)
+        return None if found < clusters and self.n_landmarks is None else labels
+
+
+def _has_room_for_pairs(backend: Backend, count: int) -> bool:
+    return count <= MOST_DENSE and BYTES_PER_PAIR * count**2 <= backend.free_memory()

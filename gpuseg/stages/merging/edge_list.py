@@ -8,24 +8,32 @@ from gpuseg.stages.merging.forest import find_regions, raster_labels
 from gpuseg.stages.merging.merge import REFUSED, Edges, merge, select
 
 
-def segment_edges(backend: Backend, ends: Array, weights: Array, nodes: int, scale: float, min_size: int) -> Array:
+def segment_edges(
+    backend: Backend, ends: Array, weights: Array, nodes: int, scale: float, min_size: int, counts: Array = None
+) -> Array:
     """Return each node's ``int32`` region, from 0 in order of the regions' first nodes.
 
     ``ends`` is ``(edges, 2)`` integers, and ``weights`` are neither negative nor NaN. Loops and repeats are harmless.
-    Equal weights are taken in the order listed, which matters only to ``min_size``.
+    Equal weights are taken in the order listed, which matters only to ``min_size``. ``counts`` are what each node
+    adds to a region's size for ``min_size``, as ``int32``, if that is not 1.
     """
     xp = backend.xp
     edges = Edges(xp.ascontiguousarray(ends, np.int32), xp.ascontiguousarray(weights, np.float64) + 0.0)  # never -0.0
-    return segment_graph(backend, edges, nodes, Criterion(scale, min_size))
+    return segment_graph(backend, edges, nodes, Criterion(scale, min_size), counts)
 
 
-def segment_graph(backend: Backend, edges: Edges, nodes: int, criterion: Criterion) -> Array:
+def segment_graph(backend: Backend, edges: Edges, nodes: int, criterion: Criterion, counts: Array = None) -> Array:
     """Like :func:`segment_edges`, by any criterion."""
     xp, (by_evidence, by_size) = backend.xp, criterion.rules(backend)
     edges, forest = criterion.floored(backend, edges), criterion.forest(backend, xp.ones(nodes, np.int32))
     order = backend.argsort(edges.weights)
     fate = merge(backend, edges, order, by_evidence, forest)
     if criterion.min_size > 1:
+        if counts is not None:
+            regions = find_regions(backend, forest, xp.arange(nodes, dtype=np.int32))
+            sizes = xp.zeros(len(regions.first), np.int32)
+            xp.add.at(sizes, regions.of_node, counts)
+            forest.size[regions.roots] = sizes[1:]
         merge(backend, edges, select(backend, order, fate == REFUSED), by_size, forest)
     regions = find_regions(backend, forest, xp.arange(nodes, dtype=np.int32))
     return raster_labels(backend, regions.first, 0).take(regions.of_node)

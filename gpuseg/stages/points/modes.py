@@ -8,12 +8,14 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.backend.sources import constant
+from gpuseg.stages.points.copies import distinct_points
 from gpuseg.stages.points.grid import PointGrid, point_grid
 from gpuseg.stages.points.neighbours import GRID_RUN, stand_ins
 from gpuseg.stages.points.windows import Windows
 
 BLOCK, KEPT = constant("prelude.cuh", "BLOCK"), constant("settle_modes.cu", "KEPT")
 QUANTILE = 0.3
+PILE = 0.1  # of the distinct points: how many typical points the copies of one may count as, for the estimate
 MOST_PAIRS, FEWEST_QUERIES = 1 << 26, 512  # for the bandwidth's estimate
 SETTLED = 1e-3  # of the bandwidth
 
@@ -28,6 +30,7 @@ class Modes(NamedTuple):
 
 def estimate_bandwidth(backend: Backend, grid: PointGrid) -> float:
     """Return the mean radius that holds ``QUANTILE`` of the points, around all or an even spread of them."""
+    grid = _without_piles(backend, grid)
     xp, (size, width) = backend.xp, grid.points.shape
     count = min(max(MOST_PAIRS // size, FEWEST_QUERIES), size)
     queries, radii = grid.points.take((2 * xp.arange(count) + 1) * size // (2 * count), axis=0), xp.empty(count)
@@ -39,14 +42,36 @@ def estimate_bandwidth(backend: Backend, grid: PointGrid) -> float:
     return math.fsum(CPU.adopt(radii).tolist()) / count  # host sync: a number a query
 
 
-def binned_seeds(backend: Backend, points: Array, side: float, least: int) -> Array:
-    """Return the middles of the cubes that hold at least ``least`` points, or the points if each has its own."""
-    xp, side = backend.xp, min(max(side, 1e-200), 1e200)
+def _without_piles(backend: Backend, grid: PointGrid) -> PointGrid:
+    """Thin out any point with so many copies that it would fill windows by itself, and so make their radii 0."""
+    xp, counts = backend.xp, distinct_points(backend, grid.points).counts
+    if counts is None:
+        return grid
+    typical = int(counts[backend.argsort(counts)[(len(counts) - 1) // 2]])  # host sync: the median
+    if (stand_in := stand_ins(backend, grid.points, typical * math.ceil(PILE * len(counts)))) is None:
+        return grid
+    kept = xp.flatnonzero(stand_in == xp.arange(len(stand_in)))  # host sync: one count
+    return point_grid(backend, grid.points.take(kept, axis=0), grid.run)
+
+
+def binned_seeds(backend: Backend, windows: Windows, side: float, least: int) -> Array:
+    """Return the middles of the cubes that hold at least ``least`` points, or the points if each has its own.
+
+    In more than four dimensions, a middle may have no point in its window. One of the cube's points takes its place.
+    """
+    xp, points, side = backend.xp, windows.grid.points, min(max(side, 1e-200), 1e200)
     cubes = xp.rint(points / side)
     first = stand_ins(backend, cubes, 1)
     if first is None:
         return points if least <= 1 else points[:0]
-    return cubes.take(xp.flatnonzero(xp.bincount(first) >= least), axis=0) * side  # host sync: counts
+    chosen = xp.flatnonzero(xp.bincount(first) >= least)  # host sync: counts
+    middles, members = cubes.take(chosen, axis=0), points.take(chosen, axis=0)
+    doubtful = xp.flatnonzero(((members / side - middles) ** 2).sum(axis=1) > 0.99)  # host sync: one count
+    middles *= side
+    if len(doubtful):
+        stranded = doubtful[windows.means(middles.take(doubtful, axis=0))[1] == 0]  # host sync: one count
+        middles[stranded] = members.take(stranded, axis=0)
+    return middles
 
 
 def climb(backend: Backend, windows: Windows, seeds: Array, bandwidth: float, max_iter: int) -> Modes:

@@ -15,18 +15,18 @@ GRID_RUN = 16
 PRODUCT_BLOCK = 1024
 
 
-def nearest_neighbours(backend: Backend, points: Array, k: int) -> tuple[Array, Array]:
+def nearest_neighbours(backend: Backend, points: Array, k: int, *, distinct: bool = False) -> tuple[Array, Array]:
     """Return the ``(n, k) int32`` indices and ``float64`` distances of each point's nearest others, nearest first.
 
     ``points`` is ``(n, d) float64``, within ±1e150. Equal distances are in order of index. With fewer than ``k``
-    other points, there are only ``n - 1`` columns.
+    other points, there are only ``n - 1`` columns. ``distinct`` promises that no point is repeated, which saves a pass.
     """
     xp, k = backend.xp, max(min(k, len(points) - 1), 0)
     points = xp.ascontiguousarray(points)
     if not k:
         return xp.empty((len(points), 0), np.int32), xp.empty((len(points), 0))
     # Of equal points, those after the first k + 1 are no one's neighbours, and share those of the last one kept.
-    stand_in = stand_ins(backend, points, k + 1)
+    stand_in = None if distinct else stand_ins(backend, points, k + 1)
     if stand_in is None:
         return _search(backend, points, k)
     is_kept = stand_in == xp.arange(len(points))

@@ -30,10 +30,14 @@ def approximate_pairs(
 
 
 def approximate(
-    backend: Backend, points: Array, k: int, sample: Array, sigma: float | None
+    backend: Backend, points: Array, k: int, sample: Array, sigma: float | None, weights: Array = None
 ) -> tuple[Array, Array, Array]:
-    """Return those pairs, and the nodes' degrees. A degree of 1 marks a node that the sample does not reach."""
+    """Return those pairs, and the nodes' degrees. A degree of 1 marks a node that the sample does not reach.
+
+    Each affinity is multiplied by the ``weights`` of its two nodes, if given. A degree leaves out the node's own.
+    """
     xp, nodes = backend.xp, len(points)
+    weights = xp.ones(nodes) if weights is None else weights
     points = points - points.mean(axis=0)  # far from the origin, squared distances would cancel
     landmarks, work = points.take(sample, axis=0), 2 * (len(sample) + points.shape[1])
     within = squared_distances(backend, landmarks, landmarks)
@@ -52,13 +56,13 @@ def approximate(
             f"lower k, lower sigma from {sigma:.3g}, or raise n_samples"
         )
     whiten = axes[:, -rank:] / xp.sqrt(strengths[-rank:])  # W is F Fᵀ, with F = C @ whiten
-    to_degree = blocks.sum_over_bands(backend, nodes, work, lambda band: links(band).sum(axis=0)) @ whiten
+    to_degree = blocks.sum_over_bands(backend, nodes, work, lambda band: weights[band] @ links(band)) @ whiten
     degree, vectors = xp.empty(nodes), xp.empty((nodes, k))
 
     def normalised_gram(band: slice) -> Array:
         factor = links(band) @ whiten
         degree[band] = xp.maximum(factor @ to_degree, 1)  # a true degree counts the node's link to itself
-        factor /= xp.sqrt(degree[band])[:, None]
+        factor /= xp.sqrt(degree[band] / weights[band])[:, None]
         return factor.T @ factor
 
     gains, rotation = backend.eigh(blocks.sum_over_bands(backend, nodes, work, normalised_gram))
