@@ -5,8 +5,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import lru_cache
 
 from gpuseg.backend.base import Item, Result
@@ -140,8 +140,7 @@ def _result(task: Future[Result]) -> Result:
     """Wait in short naps: a signal that comes just before a wait, or to another thread, does not end it."""
     while not task.done():
         checkpoint()
-        with suppress(TimeoutError):
-            task.exception(timeout=0.1)
+        wait([task], timeout=0.1)  # it raises no TimeoutError, which could not be told from a signal handler's
     return task.result()
 
 
@@ -151,6 +150,18 @@ def run_aside(function: Callable[[Item], Result], item: Item) -> Result:
     task = aside.submit(function, item)
     aside.shutdown(wait=False)
     return _result(task)
+
+
+def run_to_end(function: Callable[..., Result], *arguments: object) -> Result:
+    """Make a library's short call that must not be left half done. Ctrl-C is raised once it has ended."""
+    if _this_thread.pooled or _this_thread.alone:
+        return function(*arguments)
+    errand = _Errand()
+    try:
+        return _result(errand.submit(function, *arguments))
+    finally:
+        errand.abandon(())
+        errand.wait()
 
 
 def _after_checkpoint(function: Callable[[Item], Result], item: Item) -> Result:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,15 +15,17 @@ from gpuseg import __version__, draw
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.batch.job import Job, Work
-from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable
+from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable, is_done
+from gpuseg.cli.provenance import Provenance
 from gpuseg.inputs.axes import MOST_COLOURS, find_channel_axis, spatial_shape
 from gpuseg.inputs.files import unwrap
 from gpuseg.inputs.picture import check_image_room
 from gpuseg.io import Image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors, printable
 from gpuseg.io.lazy import open_on_disk
-from gpuseg.io.stamps import list_store, read_stamp
+from gpuseg.io.stamps import list_store
 from gpuseg.io.stores import is_store
+from gpuseg.io.temporary import checked_before_replacing
 from gpuseg.tiled.job import METHODS as TILED
 
 _SMALL_FILE = 1 << 18  # bytes; reading the header of a smaller file twice would cost more than it saves
@@ -35,7 +38,7 @@ class FileOptions(NamedTuple):
     volume: bool
     mask: Path | None
     overwrite: bool
-    #: Outputs that are up to date are kept.
+    #: Outputs that are up to date are kept, unless ``overwrite`` is set.
     resume: bool
     tile: int | None = None
     scratch: Path | None = None
@@ -50,8 +53,7 @@ class Target(NamedTuple):
     #: Its position among the files of its kind.
     number: int
     path: Path
-    #: Stands for everything that decides the file's content.
-    stamp: str
+    provenance: Provenance
 
 
 @dataclass
@@ -114,16 +116,29 @@ class FileJob(Job):
         task: Task = work.task
         content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
         for kind, number, part, path in self._places(task):
-            stamp = hashlib.sha256(repr((self._recipe, content, kind, part)).encode()).hexdigest()[:32]
+            target = Target(kind, number, path, Provenance.of((self._recipe, kind, part), content, task.path, path))
             task.outputs.append(path)
-            if not (self.files.resume and (found := read_stamp(path)) and found.digest == stamp):
-                check_replaceable(path, self.files.overwrite, inputs=filter(None, (task.path, self.files.mask)))
-                task.due.append(Target(kind, number, path, stamp))
+            if self.files.overwrite or not (self.files.resume and is_done(path, target.provenance)):
+                self._check_replaceable(task, target)
+                task.due.append(target)
         if task.due:
             self._check_whole(task)
             work.source, work.mask = self.one_picture(read_image(task.path, page=self.files.page)), self.mask
         else:
             work.settle()
+
+    def _check_replaceable(self, task: Task, target: Target) -> None:
+        # A file that the user names may come from any input. One that is named after its input may not.
+        owner = target.provenance if target.kind in self.files.layout.endings else None
+        check_replaceable(target.path, self.files.overwrite, filter(None, (task.path, self.files.mask)), owner)
+
+    @contextmanager
+    def writing(self, task: Task, target: Target) -> Iterator[str]:
+        """Give the stamp to write an output with. What it replaces is checked again, at the last moment."""
+        with file_errors("write", target.path):
+            target.path.parent.mkdir(parents=True, exist_ok=True)
+        with checked_before_replacing(lambda: self._check_replaceable(task, target)):
+            yield target.provenance.digest
 
     def _check_whole(self, task: Task) -> None:
         """Turn to tiles before any pixel is read, if the request or the file's header calls for them."""
@@ -165,9 +180,8 @@ class FileJob(Job):
         made = work.result if isinstance(work.result, dict) else {LABELS: [work.result]}
         picture = work.picture
         assert picture
-        for kind, number, path, stamp in work.task.due:
-            with file_errors("write", path):
-                path.parent.mkdir(parents=True, exist_ok=True)
+        for target in work.task.due:
+            kind, number, path, _ = target
             if kind in _DRAWINGS:
                 picture = picture if picture.backend is CPU else self.open_image(work.source, work.mask, "cpu")
                 array = _DRAWINGS[kind](picture, made[LABELS][number], as_rgb8=True)
@@ -177,7 +191,8 @@ class FileJob(Job):
                     array = _levels_for(path, array)
                 if kind != LABELS and array.shape == picture.shape and path.suffix.lower() != ".npy":
                     array = array[..., None]  # so that a grey volume's last axis is not taken for bands
-            (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
+            with self.writing(work.task, target) as stamp:
+                (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
         regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in made[LABELS]]
         work.settle(Outcome(regions, picture.shape, picture.data_range, select_backend(self.device).name))
 

@@ -2,7 +2,6 @@
 
 import errno
 import inspect
-import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,8 @@ from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
 from gpuseg.cli.report import Report
 from gpuseg.cli.tiles import segment_in_tiles, wants_tiles
 from gpuseg.io.errors import one_line
-from gpuseg.io.write import destination, remove_abandoned
+from gpuseg.io.temporary import remove_abandoned
+from gpuseg.io.write import destination
 from gpuseg.methods import method_named
 from gpuseg.tiled.job import METHODS as TILED
 
@@ -100,7 +100,7 @@ def _shared_options(formats: list[str]) -> list[click.Option]:
         option("device", default="auto", help="auto, cpu, cuda or cuda:N."),
         THREADS,
         option("scheduler", metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see the same files."),
-        option("overwrite", is_flag=True, help="Also replace files that gpuseg did not write, inputs included."),
+        option("overwrite", is_flag=True, help="Redo every output, and replace any file in its way, inputs included."),
         click.Option(["--json", "as_json"], is_flag=True, help="Print the results as JSON."),
     ]
 
@@ -153,7 +153,7 @@ def _run_command(
 
 
 def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> None:
-    started, here = time.time(), Path.cwd()
+    here = Path.cwd()
     folders: set[Path] = set()
     taken: set[str] = set()
 
@@ -166,15 +166,17 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
         report.problem(*problem)
     with closing(run(job, map(work_for, map(Path, found.files)), client)) as works:
         for work in works:
+            # A file in tiles can be too large for a disk that has room for all the others.
+            disk_is_full = getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
             if wants_tiles(job, work):
                 work = segment_in_tiles(job, work.task, client)
             report.add(work.task, work.result, work.error)
             folders.update(destination(path).parent for path in work.task.outputs)
-            if getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            if disk_is_full:
                 report.say("Stopped, as the disk is full. Once there is room, the same command finishes the rest.")
                 break
     for folder in folders:
-        remove_abandoned(folder, before=started)
+        remove_abandoned(folder)
 
 
 def _connect(address: str) -> Any:

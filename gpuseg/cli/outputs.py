@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuseg.cli.provenance import Provenance
 from gpuseg.io import check_output
 from gpuseg.io.blocks import check_block_output
 from gpuseg.io.errors import file_errors
-from gpuseg.io.stamps import is_unchanged, read_stamp
+from gpuseg.io.stamps import is_unchanged, read_stamp, replace_digest
 from gpuseg.io.stores import is_store
 
 
@@ -74,8 +76,24 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
     return layout
 
 
-def check_replaceable(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse an output that would cost the user a file."""
+def is_done(path: Path, wanted: Provenance) -> bool:
+    """Return whether an output is up to date and intact. If its input has moved, it learns the new place."""
+    stamp = read_stamp(path)
+    if not (stamp and (found := Provenance.from_digest(stamp.digest)) and found.recipe == wanted.recipe):
+        return False
+    with file_errors("read", path):
+        if not is_unchanged(path, stamp):
+            return False
+    if not found.has_place_of(wanted):
+        with suppress(OSError):  # finished outputs may be read-only
+            replace_digest(path, stamp, wanted.digest)
+    return True
+
+
+def check_replaceable(
+    path: Path, overwrite: bool, inputs: Iterable[Path] = (), owner: Provenance | None = None
+) -> None:
+    """Refuse an output that would cost the user a file. With an ``owner``, another input's output counts as one."""
     if not os.path.exists(path):  # noqa: PTH110
         return
     with file_errors("write", path):
@@ -88,7 +106,12 @@ def check_replaceable(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) 
         elif not (stamp := read_stamp(path)):
             cause = "it exists, and gpuseg did not write it"
         elif not is_unchanged(path, stamp):
-            cause = "it has been edited since gpuseg wrote it"
+            cause = "it has been edited or damaged since gpuseg wrote it"
+        elif owner and (found := Provenance.from_digest(stamp.digest)) and not found.has_input_of(owner):
+            raise ValueError(
+                "it was made from another input of the same name; choose another folder, "
+                "give both inputs' folders in one command, or pass --overwrite"
+            )
         else:
             return
         raise ValueError(f"{cause}; choose another name, or pass --overwrite")

@@ -12,7 +12,8 @@ from gpuseg.cli.file_job import FileJob, NeedsTiles, Outcome, Task
 from gpuseg.cli.outputs import LABELS
 from gpuseg.io import open_image
 from gpuseg.io.blocks import check_block_output, write_blocks
-from gpuseg.io.errors import file_errors
+from gpuseg.io.temporary import remove_abandoned
+from gpuseg.io.write import destination
 from gpuseg.tiled.job import METHODS, TiledJob
 
 
@@ -31,12 +32,15 @@ def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
     for target in task.due:
         if target.kind != LABELS:
             raise ValueError(f"it goes in tiles, which give only labels; leave out --{target.kind.replace('_', '-')}")
-    _, _, path, stamp = task.due[0]
-    with file_errors("write", path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    check_block_output(path)
+    path = task.due[0].path
     shared = {"channel_axis": job.channel_axis, "mask": job.mask, "data_range": job.data_range, "device": job.device}
-    with _ending_cleanly(), open_image(task.path, page=job.files.page) as opened:
+    with (
+        _ending_cleanly(),
+        job.writing(task, task.due[0]) as stamp,
+        open_image(task.path, page=job.files.page) as opened,
+    ):
+        check_block_output(path)
+        remove_abandoned(destination(path).parent)  # a killed run's output may take the room that this one needs
         image = job.one_picture(opened)
         tiled = TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
         with tiled.labels(job.files.scratch or path.parent) as labels:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpuseg.backend.threads import get_threads, stream_on_threads
+from gpuseg.backend.threads import get_threads, run_to_end, stream_on_threads
 from gpuseg.boxes import Tiling
 
 from .errors import file_errors
@@ -48,9 +50,7 @@ def write_blocks(path: Path, labels: Any, *, like: Image | None = None, stamp: s
     with file_errors("write", path):
         if suffix == ".zarr":
             with atomic_store(path) as store:
-                chunks = tuple(map(min, _CHUNKS[len(labels.shape)], labels.shape))
-                target = import_zarr().create_array(store, shape=labels.shape, dtype=labels.dtype, chunks=chunks)
-                copy_blocks(labels, target)
+                _write_store(store, labels)
                 if stamp is not None:
                     stamp_store(store, stamp)
             return
@@ -61,15 +61,27 @@ def write_blocks(path: Path, labels: Any, *, like: Image | None = None, stamp: s
 
 
 def copy_blocks(labels: Any, target: Any) -> None:
-    """Fill an array from this thread alone, in blocks of whole chunks."""
-    shape = labels.shape
+    """Fill an array with one block of whole chunks at a time."""
+    shape, write = labels.shape, target.__setitem__
+    if isinstance(target, getattr(sys.modules.get("zarr"), "Array", ())):  # after Ctrl-C, its threads would write on
+        write = partial(run_to_end, write)
     sides = list(getattr(target, "shards", None) or getattr(target, "chunks", None) or (1,) * len(shape))
     for axis in reversed(range(len(shape))):
         sides[axis] *= min(max(BLOCK_PIXELS // math.prod(sides), 1), -(-shape[axis] // sides[axis]))
     boxes = Tiling.regular(shape, sides).boxes
     with closing(stream_on_threads(labels.__getitem__, boxes, ahead=get_threads() + 1)) as blocks:
         for box, block in zip(boxes, blocks, strict=True):
-            target[box] = block
+            write(box, block)
+
+
+def _write_store(store: Path, labels: Any) -> None:
+    chunks = tuple(map(min, _CHUNKS[len(labels.shape)], labels.shape))
+    layout = {"shape": labels.shape, "dtype": labels.dtype, "chunks": chunks, "config": {"write_empty_chunks": True}}
+    target = run_to_end(partial(import_zarr().create_array, store, **layout))
+    copy_blocks(labels, target)
+    # Zarr makes a folder again if it is deleted, and reads a missing chunk as zeros.
+    if not is_store(store) or sum(path.is_file() for path in store.glob("c/**/*")) != target.nchunks:
+        raise ValueError("another program removed part of its temporary folder")
 
 
 def _write_npy(file: BinaryIO, labels: Any) -> None:

@@ -31,6 +31,8 @@ def file_errors(verb: str, path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, ImageFileError) and str(error).startswith(f"cannot {verb} {name}: "):
+            raise
         failure = ImageFileError(f"cannot {verb} {name}: {one_line(error)}")
         failure.errno = getattr(error, "errno", None)
         raise failure from error

@@ -35,13 +35,27 @@ def add_stamp(file: BinaryIO, digest: str) -> None:
     """Stamp a complete file that is open for reading and writing."""
     if not re.fullmatch(_DIGITS, digest):
         raise ValueError(f"stamp={digest!r} is not allowed; give 1 to 64 lower-case hexadecimal digits")
+    length = file.seek(-len(_PNG_END) if _is_png(file) else 0, os.SEEK_END)
+    _write_stamp(file, Stamp(digest, length, _checksum(file, length)))
+
+
+def replace_digest(path: Path, old: Stamp, digest: str) -> None:
+    """Change a stamp's digest in place, to one of the same length, unless the stamp is no longer ``old``."""
+    with (path / _LIST_NAME if path.is_dir() else path).open("r+b") as file:
+        if _find_stamp(file) == old:
+            _write_stamp(file, old._replace(digest=digest))
+
+
+def _is_png(file: BinaryIO) -> bool:
     file.seek(0)
-    is_png = file.read(4) == b"\x89PNG"
-    length = file.seek(-len(_PNG_END) if is_png else 0, os.SEEK_END)
-    text = f"gpuseg\0{digest} {length} {_checksum(file, length)}\n".encode()
-    if is_png:
+    return file.read(4) == b"\x89PNG"
+
+
+def _write_stamp(file: BinaryIO, stamp: Stamp) -> None:
+    text = f"gpuseg\0{stamp.digest} {stamp.length} {stamp.checksum}\n".encode()
+    if _is_png(file):
         text = struct.pack(">I", len(text)) + b"tEXt" + text + struct.pack(">I", zlib.crc32(b"tEXt" + text)) + _PNG_END
-    file.seek(length)
+    file.seek(stamp.length)
     file.write(text)
 
 
@@ -69,10 +83,14 @@ def read_stamp(path: str | os.PathLike[str]) -> Stamp | None:
         if not Path(path).is_file():  # opening a pipe would wait
             return None
         with Path(path).open("rb", buffering=0) as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            found = _STAMP.search(file.read())
+            return _find_stamp(file)
     except OSError:
         return None
+
+
+def _find_stamp(file: BinaryIO) -> Stamp | None:
+    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    found = _STAMP.search(file.read())
     return Stamp(found[1].decode(), int(found[2]), int(found[3])) if found else None
 
 

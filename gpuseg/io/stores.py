@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .write import destination, mode_to_keep, set_mode, temporary_beside
+from .temporary import publish_folder, temporary_beside
+from .write import destination, mode_to_keep, set_mode
 
 
 def import_zarr() -> Any:
@@ -37,16 +37,11 @@ def open_store(path: Path) -> Any:
 def atomic_store(path: Path) -> Iterator[Path]:
     """Make a hidden folder beside the destination of `path`, which takes its place and mode if all goes well."""
     path = destination(path)
-    temporary, replaced, mode = temporary_beside(path), temporary_beside(path), mode_to_keep(path)
-    try:
+    mode = mode_to_keep(path)
+    with temporary_beside(path) as temporary:
         temporary.mkdir(0o777 if mode is None else mode | 0o700)
         yield temporary
         set_mode(temporary, mode)
-        if is_store(path):
-            path.rename(replaced)
-        temporary.rename(path)
-    finally:
-        if replaced.exists() and not path.exists():
-            replaced.rename(path)
-        for folder in (temporary, replaced):
-            shutil.rmtree(folder, ignore_errors=True)
+        if path.exists() and not is_store(path):
+            raise ValueError("it exists, and is not a Zarr store; choose another name")
+        publish_folder(temporary, path)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
+from gpuseg.backend.dlpack import to_host
+
 from .errors import file_errors, printable
 from .image import Image
 from .stamps import add_stamp
+from .temporary import publish_file, temporary_file
 from .tiff import codec_threads, has_data
 
 
@@ -39,7 +40,6 @@ _CODECS = {
     ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
 }
 _SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
-_TEMPORARY = ".gpuseg-*.tmp"
 _GDAL_NODATA = 42113
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
@@ -175,21 +175,9 @@ def set_mode(path: Path, mode: int | None) -> None:
         path.chmod(mode)
 
 
-def remove_abandoned(folder: Path, before: float) -> None:
-    """Remove the temporary files of killed processes: those that nothing has written to since the time `before`."""
-    for temporary in folder.glob(_TEMPORARY.replace("*", "[0-9a-f]" * 16)):
-        with suppress(OSError):  # it may be another user's, or gone by now
-            if all(path.stat().st_mtime < before for path in (temporary, *temporary.rglob("*"))):
-                shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
-
-
-def temporary_beside(path: Path) -> Path:
-    return path.with_name(_TEMPORARY.replace("*", os.urandom(8).hex()))
-
-
 def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        array = np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
+        array = to_host(array)
     array = np.asarray(array)
     if array.dtype.kind not in kinds:
         raise TypeError(f"{name} must be {'real numbers' if 'f' in kinds else 'integers'}, not {array.dtype}")
@@ -232,16 +220,12 @@ def _write(
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """Open a hidden file beside the destination of `path`, which takes its place and mode if all goes well."""
     path = destination(path)
-    temporary, mode = temporary_beside(path), mode_to_keep(path)
-    opener = partial(os.open, mode=0o666 if mode is None else mode | 0o600)  # a private file is private from the start
-    try:
-        with open(temporary, "x+b", opener=opener) as file:
-            yield file
-        set_mode(temporary, mode)
-        temporary.replace(path)
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
+    mode = mode_to_keep(path)
+    with temporary_file(path, 0o666 if mode is None else mode | 0o600) as file:  # a private file is so from the start
+        yield file
+        file.close()
+        set_mode(Path(file.name), mode)
+        publish_file(Path(file.name), path)
 
 
 def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
