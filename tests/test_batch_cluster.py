@@ -66,6 +66,28 @@ def test_the_command_in_tiles(client, tmp_path):
     assert_array_equal(read_image(tmp_path / "out.tif").pixels, segment_batch(STACK[:1])[0])
 
 
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_array_brings_no_warning(client):
+    assert segment_batch([np.zeros((300, 300, 16))], channel_axis=-1, client=client)[0].max() == 1
+
+
+@pytest.mark.parametrize("tiles", [[], ["--tile", "10"]])
+def test_a_scheduler_without_workers_is_named(tiles, tmp_path, monkeypatch):
+    def start_a_worker(line, file):
+        lines.append(line)
+        cluster.scale(1)
+
+    lines, loopback = [], {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    monkeypatch.setattr("gpuseg.batch.cluster.PATIENCE", 0.01)
+    monkeypatch.setattr("tqdm.tqdm.write", staticmethod(start_a_worker))
+    np.save(tmp_path / "in.npy", STACK[0])
+    with distributed.LocalCluster(n_workers=0, processes=False, silence_logs=50, **loopback) as cluster:
+        address = cluster.scheduler_address
+        arguments = [str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.tif"), "--scheduler", address, *tiles]
+        assert CliRunner().invoke(main, ["felzenszwalb", *arguments]).exit_code == 0
+    assert f"Waiting for a Dask worker to join {address}." in lines
+
+
 def test_a_worker_is_killed_mid_run(client):
     expected, processes = segment_batch(STACK), client.run(os.getpid)
     results = iter_segment((STACK[index % 6] for index in range(300)), client=client)

@@ -52,6 +52,7 @@ def test_which_gpu(fake_cupy):
 
 def test_thread_setting(monkeypatch):
     monkeypatch.delenv("GPUSEG_THREADS", raising=False)
+    monkeypatch.setattr("gpuseg.backend.limits._most_threads", lambda process: None)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 4, 5}, raising=False)
     assert gpuseg.get_threads() == 3
     monkeypatch.setenv("GPUSEG_THREADS", "5")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.backend import limits
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.threads import even_shares, map_on_threads, run_aside, threads_at_hand
@@ -100,6 +101,4 @@ class CpuBackend(Backend):
         return 1024
 
     def free_memory(self) -> int:
-        import psutil
-
-        return psutil.virtual_memory().available
+        return limits.free_memory()

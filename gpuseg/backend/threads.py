@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from gpuseg.backend.base import Item, Result
+from gpuseg.backend.limits import usable_cores
 from gpuseg.checks import whole_number
 from gpuseg.twins._checkpoint import Scope, checkpoint
 
@@ -66,8 +67,8 @@ def set_threads(threads: int | None) -> None:
     ----------
     threads : int or None
         The limit, which all concurrent calls share. None restores the default: the environment variable
-        ``GPUSEG_THREADS``, or else one thread for each core that the process may run on. The workers of a
-        PyTorch ``DataLoader`` divide those cores between them.
+        ``GPUSEG_THREADS``, or else one thread for each core that the process may run on, within a
+        container's CPU limit. The workers of a PyTorch ``DataLoader`` divide those cores between them.
     """
     global _chosen
     _chosen = None if threads is None else whole_number("threads", threads, least=1)
@@ -79,7 +80,7 @@ def get_threads() -> int:
         return _chosen
     if text := os.environ.get("GPUSEG_THREADS"):
         return whole_number("GPUSEG_THREADS", int(text) if text.isdecimal() else text, least=1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)()
     return max(cores // loader.num_workers, 1) if loader else cores
 

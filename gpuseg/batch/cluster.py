@@ -1,8 +1,10 @@
 """Runs a job on a Dask cluster, a chunk of images to a task."""
 
+import sys
+import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from itertools import islice
@@ -17,6 +19,7 @@ from gpuseg.inputs.arrays import is_instance
 
 CHUNK_SECONDS = 0.5  # long beside the cost of a task, and short beside a run
 LARGEST_CHUNK = 512
+PATIENCE = 1.0  # seconds between two looks at whether the cluster has any worker
 AHEAD = 3  # tasks under way for each thread of the cluster
 
 
@@ -30,12 +33,34 @@ def as_worker(device: str) -> AbstractContextManager[Any]:
     return on_this_thread_only() if select_backend(device) is CPU else nullcontext()
 
 
+def submit_task(client: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """A task holds its own pixels on purpose, so Dask's warning of a large graph is turned off."""
+    import dask
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        return client.submit(function, *arguments, pure=False)
+
+
+def task_result(client: Any, future: Any) -> Any:
+    """Wait for a task, and say so if there is no worker to run it."""
+    if not future.done():
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not (done.wait(PATIENCE) or future.done()):
+            if not client.nthreads():
+                from tqdm import tqdm
+
+                tqdm.write(f"Waiting for a Dask worker to join {client.scheduler.address}.", sys.stderr)
+                break
+    return future.result()
+
+
 def run_on_cluster(job: Job, works: Iterable[Work], client: Any) -> Generator[Work, None, None]:
     """Like :func:`run_here`. A task holds all that it needs, so Dask can run it again if its worker dies."""
     from distributed import KilledWorker
 
     def submit(chunk: list[Work]) -> tuple[list[Work], Any]:
-        return chunk, client.submit(_segment_chunk, job, _Opaque(chunk), pure=False)
+        return chunk, submit_task(client, _segment_chunk, job, _Opaque(chunk))
 
     works, size, slots, counted = iter(works), 1, 1, 0.0
     started: deque[tuple[list[Work], Any]] = deque()
@@ -49,7 +74,7 @@ def run_on_cluster(job: Job, works: Iterable[Work], client: Any) -> Generator[Wo
                 return
             chunk, future = started.popleft()
             try:
-                chunk, seconds = future.result()
+                chunk, seconds = task_result(client, future)
                 size = min(int(len(chunk) * CHUNK_SECONDS / seconds) + 1, 2 * len(chunk), LARGEST_CHUNK)
             except KilledWorker:
                 if len(chunk) > 1:  # find the image that kills them

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from gpuseg.backend.limits import free_memory
+
 from .image import ImageFileError
 
 _records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", default=None)
@@ -62,9 +64,7 @@ def check_memory(n_bytes: int) -> None:
     """Refuse to decode more than free memory holds."""
     if n_bytes < 2**24:  # asking the system costs a good part of a small picture's decoding
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if n_bytes > free:
         raise MemoryError(f"its pixels need {n_bytes / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free")
 

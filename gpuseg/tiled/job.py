@@ -53,7 +53,8 @@ class TiledJob:
             with backend.active():
                 pixels = backend.tile_pixels(math.prod(shape), self.method.bytes_per_pixel)
             usual = USUAL_TILE // (4 if len(shape) > 2 else 1)  # a voxel has more edges
-            return Tiling.even(shape, min(max(pixels, usual), LARGEST_TILE))
+            most = self.workers.most_pixels(self.method.whole_bytes(len(shape), self.source.channels))
+            return Tiling.even(shape, min(max(pixels, usual), most, LARGEST_TILE))
         sides = [whole_number("tile", side, least=1) for side in (tile if np.ndim(tile) else [tile] * len(shape))]
         if len(sides) != len(shape):
             raise ValueError(f"tile={tile!r} does not suit the spatial shape {shape}; give one side, or {len(shape)}")

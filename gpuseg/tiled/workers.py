@@ -13,13 +13,14 @@ from gpuseg.backend import Backend, select_backend
 from gpuseg.backend.base import Result
 from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
-from gpuseg.batch.cluster import as_worker, check_client
+from gpuseg.batch.cluster import as_worker, check_client, submit_task, task_result
 from gpuseg.boxes import Box
 
 #: Works on one tile, on the device that it is given. It has no effects, and its result is on the host.
 Task = Callable[[str], Result]
 
 AHEAD = 2  # tasks under way for each thread of a cluster
+SMALLEST_TILE = 1 << 16  # pixels; smaller tiles leave more seams to keep than they save
 
 
 class Workers:
@@ -29,6 +30,12 @@ class Workers:
         self.backend: Backend = select_backend(device, home) if client is None else CPU
         self._device = self.backend.name if client is None else device
         self._client, self._progress = client, progress
+
+    def most_pixels(self, bytes_per_pixel: int) -> int:
+        """Return the largest tile with which all those under way take half of the free memory."""
+        at_once = get_threads() + 1 if self.backend is CPU else 1
+        with self.backend.active():
+            return max(self.backend.free_memory() // (2 * at_once * bytes_per_pixel), SMALLEST_TILE)
 
     def bar(self, title: str, total: int | None, unit: str = "tile") -> Any:
         from tqdm import tqdm
@@ -58,18 +65,16 @@ class Workers:
 
     def _on_cluster(self, tasks: Iterable[Task[Result]]) -> Generator[Result, None, None]:
         """A task holds its pixels, so Dask can run it again if its worker dies."""
-        import dask
         from distributed import KilledWorker
 
         started: deque[Any] = deque()
         try:
             for task in tasks:
-                with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-                    started.append(self._client.submit(partial(_on_worker, task), self._device, pure=False))
+                started.append(submit_task(self._client, partial(_on_worker, task), self._device))
                 while len(started) >= AHEAD * (sum(self._client.nthreads().values()) or 1):
-                    yield started.popleft().result()
+                    yield task_result(self._client, started.popleft())
             while started:
-                yield started.popleft().result()
+                yield task_result(self._client, started.popleft())
         except KilledWorker as error:
             raise RuntimeError("every worker that tried a tile died; give them more memory, or lower tile") from error
         finally:
