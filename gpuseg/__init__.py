@@ -8,10 +8,11 @@ channel_axis : int, None or "auto"
 mask : array of bool, optional
     False leaves a pixel out, as does NaN or infinity in any channel, or a masked array's mask.
     Such a pixel tints no neighbour, and gets the label ``start_label - 1``.
-data_range : (low, high) or high, optional
-    The values of black and white. Colour distances count that range as 255. The default is (0, 255) for
-    ``uint8``; (0, 1) for ``bool`` and values of about that range; (0, 255) for whole numbers inside it;
-    and otherwise the image's smallest and largest value.
+data_range : (low, high), high, "fit" or "channels", optional
+    The values of black and white. Colour distances count that range as 255. Either end may have a number for each
+    channel. The default is (0, 255) for ``uint8``; (0, 1) for ``bool`` and values of about that range; (0, 255) for
+    whole numbers inside it; and otherwise "fit". That is :func:`fit_range`, which ignores hot pixels, fills and
+    noise. "channels" fits each channel by itself.
 spacing : sequence of float, optional
     The distance between samples along each axis, for volumes whose voxels are not cubes. Only the ratios matter:
     lengths such as ``sigma`` count in the smallest of them. The default is the file's, or else all equal.
@@ -32,6 +33,7 @@ from gpuseg.methods.felzenszwalb import felzenszwalb
 from gpuseg.methods.hierarchy import Hierarchy, hierarchy
 from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
 from gpuseg.methods.normalized_cut import normalized_cut
+from gpuseg.shared_range import fit_range
 from gpuseg.tiled import segment_tiled
 
 __version__ = "0.1.0"
@@ -41,6 +43,7 @@ __all__ = [
     "draw",
     "feature_cut",
     "felzenszwalb",
+    "fit_range",
     "get_threads",
     "graph",
     "hierarchy",

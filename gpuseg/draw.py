@@ -1,6 +1,5 @@
 """Pictures of a segmentation. Every label is a region, 0 included; only the image's missing pixels are left out."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +10,16 @@ from gpuseg.boxes import Box, box_shape, grow, within
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
 from gpuseg.inputs.axes import check_spatial
-from gpuseg.inputs.picture import survey_pixels
+from gpuseg.inputs.default_range import sample_of
+from gpuseg.inputs.fitting import shown_range
+from gpuseg.inputs.picture import varying_channels
+from gpuseg.inputs.ranges import LARGEST_VALUE, black_and_span
 from gpuseg.stages.regions.borders import region_sums, small_numbers
 
 __all__ = ["boundaries", "mean_color"]
 
 _YELLOW = (255, 255, 0)
+_LARGEST_STEPS = 2**31 - 1
 
 
 def boundaries(
@@ -43,6 +46,7 @@ def boundaries(
         The default is yellow for three channels, and otherwise white.
     as_rgb8 : bool
         Return ``uint8`` RGB with channels last, for viewing: the first three channels, or else the first as grey.
+        If the data range was fitted, each channel is stretched as a viewer would.
     channel_axis, mask, data_range, device
         Options common to all methods; see :mod:`gpuseg`.
 
@@ -58,11 +62,15 @@ def boundaries(
     """
     picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 16 * channels)
     backend, channels = picture.backend, 3 if as_rgb8 else picture.channels
-    ink = np.asarray((_YELLOW if channels == 3 else 255) if color is None else color, np.float64).reshape(-1)
-    if len(ink) not in (1, channels) or not np.isfinite(ink).all():
-        raise ValueError(f"color={color!r} does not suit the picture; give 1 or {channels} numbers from 0 to 255")
+    ink = np.asarray((_YELLOW if channels == 3 else 255) if color is None else color).reshape(-1)
+    if ink.dtype.kind not in "buif" or len(ink) not in (1, channels) or not np.isfinite(ink).all():
+        example = ", such as (255, 0, 0) for red" if channels == 3 else ""
+        raise ValueError(
+            f"color={color!r} does not suit the picture; give 1 or {channels} numbers from 0 to 255{example}"
+        )
     with backend.active():
-        labels = _take_labels(picture, labels)
+        labels, ink = _take_labels(picture, labels), ink.astype(np.float64)
+        picture = _for_viewing(picture) if as_rgb8 else picture
         ink = backend.adopt(np.resize(ink, channels))
         ink, canvas = _bytes(picture, ink) if as_rgb8 else picture.encode(ink), _Canvas(picture, as_rgb8)
 
@@ -98,6 +106,7 @@ def mean_color(
     picture = open_picture(image, channel_axis, mask, data_range, device, lambda axes, channels: 24 * channels + 16)
     backend, xp = picture.backend, picture.backend.xp
     with backend.active():
+        picture = _for_viewing(picture) if as_rgb8 else picture
         region, regions = small_numbers(backend, _take_labels(picture, labels))
         means, canvas = _means(picture, region, regions), _Canvas(picture, as_rgb8)
         shades = xp.ascontiguousarray((_rgb8(picture, means) if as_rgb8 else picture.encode(means)).T)
@@ -111,6 +120,17 @@ def mean_color(
 
         backend.map(paint, picture.strips(2 + picture.channels))
         return canvas.result()
+
+
+def _for_viewing(picture: Picture) -> Picture:
+    """Return the channels that are shown. A fitted range leaves room for highlights, so it is narrowed."""
+    if picture.channels in (1, 3):
+        shown = list(range(picture.channels))
+    else:
+        varying = varying_channels(picture)
+        shown = varying[:3] if len(varying) >= 3 else varying[:1] if picture.channels == 2 else [0, 1, 2]
+    picture = picture.only(shown)
+    return picture._replace(data_range=shown_range(sample_of(picture))) if picture.fitted else picture
 
 
 class _Canvas:
@@ -147,32 +167,53 @@ def _on_line(picture: Picture, labels: Array, box: Box) -> Array:
 
 def _means(picture: Picture, region: Array, regions: int) -> Array:
     """Return each region's mean working values, as ``(channels, regions + 1)``."""
-    backend, xp, (low, high) = picture.backend, picture.backend.xp, picture.data_range
-    # In fixed point, so that the sums are the same in any order. 30 bits is finer than float32.
-    is_narrow, origin, unit = picture.pixels.dtype.kind in "biu" and picture.pixels.itemsize <= 2, 0.0, 1.0
-    if not is_narrow:
-        found = survey_pixels(backend, picture.pixels, picture.mask)
-        peaks = [abs(end - low) for end in (found.least, found.most) if math.isfinite(end)]
-        origin, unit = low, 2.0 ** max(math.frexp(max([high - low, *peaks]))[1] - 30, -1074)
-    fixed = xp.empty(picture.pixels.shape, np.int32)
-    counted = region if picture.complete else xp.empty_like(region)
-
-    def fill(box: Box) -> None:
-        if not picture.complete:
-            counted[box] = xp.where(present := picture.present(box), region[box], regions)
-        if is_narrow:
-            fixed[:, *box] = picture.pixels[:, *box]
-            return
-        values = picture.pixels[:, *box].astype(np.float64, order="C")
-        values = values if picture.complete else xp.where(present, values, origin)
-        values -= origin
-        values /= unit
-        fixed[:, *box] = xp.rint(values, out=values)
-
-    backend.map(fill, picture.strips(2 + picture.channels))
+    backend, xp = picture.backend, picture.backend.xp
+    counted = region if picture.complete else xp.where(picture.present(picture.box), region, np.int32(regions))
+    black, span = backend.adopt(black_and_span(picture.data_range, picture.channels))[..., None]
+    if picture.dtype.kind in "biu" and picture.dtype.itemsize <= 2:
+        fixed, origin, units = xp.empty(picture.pixels.shape, np.int32), 0.0, 1.0
+        backend.map(lambda box: xp.copyto(fixed[:, *box], picture.pixels[:, *box]), picture.strips(picture.channels))
+    else:
+        (fixed, units), origin = _in_fixed_point(picture, counted, regions + 1, black, span), black
     sums = region_sums(backend, counted, regions + 1, fixed)
-    means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1) * unit).T
-    return means if picture.is_bytes else (means + (origin - low)) * 255 / (high - low or 1)
+    means = (sums[:, :-1] / xp.maximum(sums[:, -1:], 1)).T * units
+    return means if picture.is_bytes else (means + (origin - black)) * 255 / span
+
+
+def _in_fixed_point(picture: Picture, region: Array, regions: int, black: Array, span: Array) -> tuple[Array, Array]:
+    """Return the distances from black as ``int32``, whose sums are the same in any order, and each region's units.
+
+    They have 30 bits, which is finer than ``float32``. Only a region with an outlier or a fill gets coarser units.
+    """
+    backend, xp, boxes = picture.backend, picture.backend.xp, picture.strips(2 + picture.channels)
+    unit, per_channel = xp.ldexp(1.0, xp.maximum(xp.frexp(span)[1] - 30, -1074)), (-1,) + (1,) * len(picture.shape)
+    unit = unit if picture.dtype.kind == "f" else xp.minimum(unit, 1.0)
+    fixed, peaks = xp.empty(picture.pixels.shape, np.int32), xp.ones(regions)
+
+    def steps_in(box: Box) -> Array:
+        values = picture.pixels[:, *box].astype(np.float64, order="C")
+        with np.errstate(over="ignore"):
+            values -= black.reshape(per_channel)
+            values /= unit.reshape(per_channel)
+        values = values if picture.complete else xp.where(picture.present(box), values, 0.0)
+        return values.clip(-LARGEST_VALUE, LARGEST_VALUE, out=values)
+
+    def fill(box: Box) -> tuple[Array, Array]:
+        steps = steps_in(box)
+        size = abs(steps).max(axis=0).ravel()
+        far = backend.flatnonzero(size > _LARGEST_STEPS)  # host sync: one count
+        fixed[:, *box] = xp.rint(steps.clip(-_LARGEST_STEPS, _LARGEST_STEPS, out=steps), out=steps)
+        return region[box].ravel().take(far), size.take(far)
+
+    def refill(box: Box) -> None:
+        fixed[:, *box] = xp.rint(steps_in(box) / coarser.take(region[box]))
+
+    outliers = [found for found in backend.map(fill, boxes) if len(found[0])]
+    for owners, sizes in outliers:
+        xp.maximum.at(peaks, owners, sizes)
+    coarser = xp.ldexp(1.0, xp.maximum(xp.frexp(peaks)[1] - 30, 0))
+    backend.map(refill, boxes if outliers else [])
+    return fixed, unit * coarser
 
 
 def _take_labels(picture: Picture, labels: Any) -> Array:

@@ -162,6 +162,8 @@ def test_start_label(segment, start, dtype):
         ("photo.jpg", {}, TypeError, "read_image"),
         ([[1, 2], [3]], {}, ValueError, "image is not an array"),
         (np.zeros(5), {}, ValueError, r"image has shape \(5,\)"),
+        (NOISE, {"data_range": "auto"}, ValueError, "data_range='auto'.*fit"),
+        (NOISE, {"data_range": (0, [1, 2])}, ValueError, "2 numbers at each end.*3 channels"),
         ([[-1.7e308, 1.7e308]], {}, ValueError, "mask"),
         (NOISE, {"channel_axis": 3}, ValueError, "channel_axis=3"),
         (NOISE, {"channel_axis": "last"}, TypeError, "channel_axis='last'"),

@@ -12,6 +12,7 @@ LAYERS = """
     cli
     bench
     __init__
+    shared_range
     tiled
     batch cluster
     graph

@@ -12,10 +12,10 @@ from gpuseg.inputs.axes import relative_spacing
 from gpuseg.inputs.picture import reopen
 from gpuseg.methods.forms import DEFAULT_SCALE, check_form, segmenter
 from gpuseg.methods.mean_shift import mean_shift
-from gpuseg.methods.mode_search import check_search, kept_bytes
+from gpuseg.methods.mode_search import kept_bytes, plan_search
 from gpuseg.stages.filters.stack import LARGEST_LABEL, Stack
 from gpuseg.stages.merging.criterion import check_criterion
-from gpuseg.stages.shifting.modes import ORDINARY_VALUE, largest_colour
+from gpuseg.stages.shifting.modes import has_wide_colours
 
 
 def felzenszwalb_stack(
@@ -55,7 +55,8 @@ def mean_shift_stack(stack: Stack, *, min_size: int, start_label: int, spacing: 
     """Return each image's ``int32`` labels, on the stack's device.
 
     The images are laid end to end, further apart than a window reaches. They go one by one if their ranges or spacings
-    differ, or if a colour is so far out of range that it would coarsen the other images' fixed point.
+    differ, if their constant channels do, or if a colour is so far out of range that it would coarsen the other
+    images' fixed point.
     """
     backend, (images, rows, *rest) = stack.backend, stack.shape
     start_label = whole_number("start_label", start_label)
@@ -67,10 +68,11 @@ def mean_shift_stack(stack: Stack, *, min_size: int, start_label: int, spacing: 
     with backend.active():
         if images > 1:
             first = reopen(stack.apart(1)[0], kept_bytes, spacing)
-            search = check_search(first, **searching)
+            channels, search = plan_search(first, **searching)
             gap = math.ceil(search.window.spatial_radius / first.spacing[0]) + 1
             joined = stack.end_to_end(gap) if gap <= rows else None
-            if joined and largest_colour(joined, search.in_lab) <= ORDINARY_VALUE:
+            alike = joined and all(each == channels for each in stack.varying_channels())
+            if joined and alike and not has_wide_colours(joined := joined.only(channels), search.in_lab):
                 return stack.number_apart(segment(joined, 1).reshape(images, -1, *rest)[:, :rows], start_label)
         return backend.xp.stack([segment(picture, start_label) for picture in stack.apart()])
 

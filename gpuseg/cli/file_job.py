@@ -3,9 +3,10 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,20 +15,27 @@ import numpy as np
 from gpuseg import __version__, draw
 from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
+from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.batch.job import Job, Work
+from gpuseg.cli.masks import read_mask
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable, is_done
 from gpuseg.cli.provenance import Provenance
 from gpuseg.inputs.axes import MOST_COLOURS, find_channel_axis, spatial_shape
 from gpuseg.inputs.files import unwrap
 from gpuseg.inputs.picture import check_image_room
-from gpuseg.io import Image, read_image, write_image, write_labels
+from gpuseg.inputs.ranges import Range
+from gpuseg.inputs.sampling import Sample
+from gpuseg.io import Image, open_image, read_image, write_image, write_labels
 from gpuseg.io.errors import file_errors, printable
 from gpuseg.io.lazy import open_on_disk
 from gpuseg.io.stamps import list_store
 from gpuseg.io.stores import is_store
 from gpuseg.io.temporary import checked_before_replacing
+from gpuseg.shared_range import pooled_range, sample_image
 from gpuseg.tiled.job import METHODS as TILED
 
+#: Raise it with each change to the results of unchanged options, so that older outputs do not count as done.
+_REVISION = 2
 _SMALL_FILE = 1 << 18  # bytes; reading the header of a smaller file twice would cost more than it saves
 _DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
 
@@ -70,7 +78,7 @@ class Outcome(NamedTuple):
     #: One count for each label file.
     regions: list[int]
     shape: tuple[int, ...]
-    data_range: tuple[float, float]
+    data_range: Range
     device: str
 
 
@@ -84,9 +92,22 @@ class FileJob(Job):
 
     def __init__(self, method: str, options: dict[str, Any], files: FileOptions) -> None:
         super().__init__(method, options)
-        self.files, self.mask = files, _read_mask(files.mask) if files.mask else None
-        reading = self.channel_axis, self.data_range, files.page, files.volume, files.mask and _digest(files.mask)
-        self._recipe = repr((__version__, method, sorted(self.options.items()), reading))
+        self.files, self.mask = files, read_mask(files.mask) if files.mask else None
+        reading = self.channel_axis, files.page, files.volume, files.mask and _digest(files.mask)
+        self._recipe = repr((__version__, _REVISION, method, sorted(self.options.items()), reading))
+
+    def share_range(self, paths: Sequence[str]) -> None:
+        """Fit one data range to all these files. One that cannot be read is left to fail at its own turn."""
+
+        def sample(path: str) -> tuple[Sample, np.dtype] | None:
+            with suppress(OSError, ValueError, TypeError), open_image(path, page=self.files.page) as image:
+                return sample_image(self.one_picture(image), self.channel_axis, self.mask)
+            return None
+
+        with closing(stream_on_threads(sample, paths, ahead=get_threads() + 1)) as samples:
+            readable = filter(None, samples)
+            first = next(readable, None)
+            self.data_range = pooled_range(chain([first], readable)) if first else None
 
     def parts(self, kind: str) -> list[str]:
         """Return what tells apart the files of one kind. Drawings go with the labels."""
@@ -116,7 +137,8 @@ class FileJob(Job):
         task: Task = work.task
         content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
         for kind, number, part, path in self._places(task):
-            target = Target(kind, number, path, Provenance.of((self._recipe, kind, part), content, task.path, path))
+            recipe = self._recipe, self.data_range, kind, part
+            target = Target(kind, number, path, Provenance.of(recipe, content, task.path, path))
             task.outputs.append(path)
             if self.files.overwrite or not (self.files.resume and is_done(path, target.provenance)):
                 self._check_replaceable(task, target)
@@ -212,9 +234,3 @@ def _digest(path: Path) -> str:
             return ""  # reading the picture says what it is instead
         with path.open("rb", buffering=0) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _read_mask(path: Path) -> np.ndarray:
-    image = read_image(path)
-    kept = image.pixels.any(axis=-1) if image.channel_axis == -1 else image.pixels != 0
-    return np.asarray(kept if image.mask is None else kept & image.mask)

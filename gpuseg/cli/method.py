@@ -18,6 +18,7 @@ from gpuseg.cli.finding import Found, absolute, find_pictures, is_one_file
 from gpuseg.cli.options import (
     CHANNEL_AXIS,
     DATA_RANGE,
+    SHARED,
     THREADS,
     Command,
     option,
@@ -41,6 +42,10 @@ _USAGE = """
 INPUT is files, folders and globs. OUTPUT is a label file for one input file, and else a folder, which mirrors
 their tree. Run the same command again to finish what is left of a folder.
 """
+_DATA_RANGE_HELP = (
+    "The values of black and white; colons part those of each channel, as in 0:0,1:4095. fit and channels fit them "
+    "to each image, or each of its channels, and shared to all inputs. By default, found from each image."
+)
 _SPACING = option("spacing", type=several(positive_number()), help="The distance between samples along each axis.")
 _TILE_OPTIONS = [
     option("tile", type=whole_number(least=1), help="Work in tiles of this side. By default, only if memory is short."),
@@ -94,7 +99,7 @@ def _shared_options(formats: list[str]) -> list[click.Option]:
         option("page", type=whole_number(), help="The page or frame to read, counting from 0."),
         option("volume", is_flag=True, help="Take a file's pages, or an array's first axis, as a volume's slices."),
         option("mask", type=click.Path(path_type=Path), help="A picture that is black where pixels are left out."),
-        option("data_range", type=DATA_RANGE, help="The values of black and white. By default, found from each image."),
+        option("data_range", type=DATA_RANGE, help=_DATA_RANGE_HELP),
         option("channel_axis", type=CHANNEL_AXIS, default="auto", help="For NPY files, which do not say."),
         option("start_label", type=whole_number(), default=1, help="The first region's label."),
         option("device", default="auto", help="auto, cpu, cuda or cuda:N."),
@@ -141,6 +146,8 @@ def _run_command(
             found = find_pictures(inputs)
             if mask and len(found.files) > 1 and str(absolute(mask)) in found.files:
                 found.files.remove(str(absolute(mask)))
+            if options["data_range"] == SHARED:
+                job.share_range(found.files)
         report = stack.enter_context(closing(Report(len(found.files), found.ignored, one_file, as_json)))
         stack.enter_context(on_first_compile(lambda: report.say(_COMPILING)))
         try:

@@ -8,7 +8,10 @@ import click
 
 from gpuseg import checks
 from gpuseg.backend.threads import set_threads
-from gpuseg.inputs.ranges import check_range
+from gpuseg.inputs.ranges import FITS, Range, check_range
+
+#: The ``--data-range`` that is fitted to all inputs together.
+SHARED = "shared"
 
 
 class Checked(click.ParamType):
@@ -49,8 +52,13 @@ def several(kind: Checked) -> Checked:
     return Checked(f"{kind.name},...", lambda name, text: [kind.parse(name, each) for each in text.split(",")])
 
 
-def _data_range(name: str, text: str) -> tuple[float, float]:
-    return check_range([_numeric(end) for end in text.split(",")] if "," in text else _numeric(text))
+def _data_range(name: str, text: str) -> Range | str | None:
+    if text in (*FITS, SHARED):
+        return text
+    ends = [[_numeric(each) for each in end.split(":")] if ":" in end else _numeric(end) for end in text.split(",")]
+    if isinstance(ends[0], str):
+        raise ValueError(f"data_range={text!r} is unknown; give [LOW,]HIGH, fit, channels or shared")
+    return check_range(ends if len(ends) > 1 else (0, *ends))
 
 
 def _channel_axis(name: str, text: str) -> int | str | None:
@@ -59,7 +67,7 @@ def _channel_axis(name: str, text: str) -> int | str | None:
     return checks.whole_number(name, _numeric(text), least=-4, most=3)
 
 
-DATA_RANGE, CHANNEL_AXIS = Checked("[LOW,]HIGH", _data_range), Checked("N|none|auto", _channel_axis)
+DATA_RANGE, CHANNEL_AXIS = Checked("[LOW,]HIGH|fit|channels|shared", _data_range), Checked("N|none|auto", _channel_axis)
 
 
 def option(name: str, *others: str, **settings: Any) -> click.Option:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from gpuseg.cli.file_job import Outcome, Task
+from gpuseg.inputs.ranges import Range, range_text
 from gpuseg.io import ImageFileError
 from gpuseg.io.errors import one_line, printable
 
@@ -26,7 +27,7 @@ class Report:
         self._left, self._ignored, self._one_file, self._as_json = files, ignored, one_file, as_json
         self._pixels = self._regions = 0
         self._devices: set[str] = set()
-        self._ranges: set[tuple[float, float]] = set()
+        self._ranges: set[Range] = set()
         self._start = time.perf_counter()
         self._bar = tqdm(total=files, unit="image", leave=False, disable=one_file or None)
         if as_json:
@@ -90,7 +91,7 @@ class Report:
     def _range_text(self) -> str:
         if len(self._ranges) > MOST_RANGES:
             return "each image's own data range (--json lists them)"
-        return "data range " + " or ".join(f"{low:g} to {high:g}" for low, high in sorted(self._ranges))
+        return "data range " + " or ".join(sorted(map(range_text, self._ranges)))
 
     def _summary(self) -> str:
         done, seconds = self.counts["done"], self._seconds()

@@ -45,8 +45,7 @@ def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
         tiled = TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
         with tiled.labels(job.files.scratch or path.parent) as labels:
             write_blocks(path, labels, like=image, stamp=stamp)
-    assert tiled.source.data_range
-    return Outcome([labels.regions], labels.shape, tiled.source.data_range, tiled.workers.backend.name)
+    return Outcome([labels.regions], labels.shape, tiled.data_range, tiled.workers.backend.name)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """An image with its axes, value range and missing pixels worked out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,10 @@ from gpuseg.boxes import Box, Tiling
 from gpuseg.inputs import ranges
 from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacing, spatial_shape
+from gpuseg.inputs.default_range import choose_range
 from gpuseg.inputs.files import unwrap
+from gpuseg.inputs.sampling import Lattice, Sample, sample_patches
+from gpuseg.inputs.survey import Survey, combine, present, survey_box
 
 MOST_PIXELS = 2_000_000_000  # nodes are numbered in 32 bits, and tiles add a few
 _WAY_OUT = "use segment_tiled, which runs felzenszwalb and mean_shift in tiles, or segment a smaller copy"
@@ -29,13 +32,17 @@ class Picture(NamedTuple):
     #: No pixel is masked, NaN or infinite.
     complete: bool
     #: Black and white.
-    data_range: tuple[float, float]
+    data_range: ranges.Range
     #: The distance between samples along each axis, with the smallest as 1.
     spacing: tuple[float, ...]
     #: Turns a result into the caller's kind of array.
     give_back: Callable[[Array], Any]
     #: The same for a result in the image's shape, which also gets the caller's dtype.
     restore: Callable[[Array], Any]
+    #: The data range was fitted to the values.
+    fitted: bool = False
+    #: Some working values would be too large to compare, as a fill of -1.8e308 is. They saturate.
+    saturates: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,6 +51,10 @@ class Picture(NamedTuple):
     @property
     def channels(self) -> int:
         return self.pixels.shape[0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.pixels.dtype
 
     @property
     def box(self) -> Box:
@@ -61,29 +72,64 @@ class Picture(NamedTuple):
 
     def present(self, box: Box) -> Array:
         """Return False for each missing pixel of a box."""
-        return ranges.present(self.backend, self.pixels[:, *box], None if self.mask is None else self.mask[box])
+        return present(self.backend, self.pixels[:, *box], None if self.mask is None else self.mask[box])
+
+    def sample(self, lattice: Lattice) -> Sample:
+        return sample_patches(self.backend, self.pixels, self.mask, self.complete, lattice)
+
+    def survey(self) -> Survey | None:
+        """Look at every pixel. Returns None if none is present."""
+
+        def look(box: Box) -> Survey | None:
+            kept = None if self.complete else self.present(box)
+            return survey_box(self.backend, self.pixels[:, *box], kept, box)
+
+        return combine(self.backend.map(look, self.strips(self.channels)))
+
+    def only(self, channels: Sequence[int]) -> "Picture":
+        """Return the picture of some of the channels, in rising order. The same pixels are missing."""
+        if len(channels) == self.channels:
+            return self
+        chosen, (low, high) = list(channels), self.data_range
+        if chosen[-1] - chosen[0] < len(chosen):
+            pixels = self.pixels[chosen[0] : chosen[-1] + 1]
+        else:
+            pixels = self.backend.xp.stack([self.pixels[channel] for channel in chosen])
+        data_range = ranges.as_range(np.take(low, chosen), np.take(high, chosen)) if np.ndim(low) else (low, high)
+        mask = None if self.complete else self.present(self.box)
+        return self._replace(pixels=pixels, mask=mask, data_range=data_range)
+
+    def scale(self, axes: int) -> Any:
+        """Return black, and its distance from white, for values with the channels and then this many axes."""
+        low, high = self.data_range
+        if isinstance(low, tuple) or isinstance(high, tuple):
+            ends = ranges.black_and_span(self.data_range, self.channels)
+            return self.backend.adopt(ends.reshape(2, -1, *(1,) * axes))
+        return low, high - low
 
     def read(self, box: Box, scale: Array | None = None) -> Array:
         """Return a box's working values, on which black to white is 0 to 255: contiguous, with NaN where missing.
 
         ``scale`` holds black, and its distance from white, for a box whose parts have ranges of their own.
         """
-        planes, (low, high) = self.pixels[:, *box].astype(np.float64, order="C"), self.data_range
+        xp, planes = self.backend.xp, self.pixels[:, *box].astype(np.float64, order="C")
         if not self.complete:
-            planes = self.backend.xp.where(self.present(box), planes, np.nan)
+            planes = xp.where(self.present(box), planes, np.nan)
         if scale is None and self.is_bytes:
             return planes  # scaling would change nothing
-        black, span = (low, high - low or 1) if scale is None else scale
-        planes -= black
-        planes *= 255
-        planes /= span
-        return planes
+        black, span = self.scale(len(box)) if scale is None else scale
+        with np.errstate(over="ignore"):
+            planes -= black
+            planes *= 255
+            planes /= span
+        return planes.clip(-ranges.LARGEST_VALUE, ranges.LARGEST_VALUE) if self.saturates else planes
 
     def encode(self, values: Array) -> Array:
-        """Return finite working values in the image's own units and dtype, rounded and clipped to fit."""
-        (low, high), dtype = self.data_range, self.pixels.dtype
+        """Return finite ``(channels, ...)`` working values in the image's own units and dtype, rounded to fit."""
+        dtype = self.pixels.dtype
         if self.data_range != (0, 255):
-            values = values * (high - low) / 255 + low
+            black, span = self.scale(values.ndim - 1)
+            values = values * span / 255 + black
         if dtype.kind == "b":
             return values >= 0.5
         if dtype.kind == "f":
@@ -120,7 +166,7 @@ def open_picture(
     axis = find_channel_axis(given.array.shape, channel_axis)
     if is_instance(image, "numpy.ma", "MaskedArray") and image.mask.any():
         masks.append(~image.mask if axis is None else ~image.mask.any(axis))
-    chosen_range = None if data_range is None else ranges.check_range(data_range)
+    wish = ranges.check_range(data_range)
 
     backend = select_backend(device, given.gpu)
     shape = spatial_shape(given.array.shape, axis)
@@ -130,12 +176,36 @@ def open_picture(
         pixels = backend.adopt(given.array)
         pixels = pixels[None] if axis is None else backend.xp.moveaxis(pixels, axis, 0)
         mask = combine_masks(backend, masks, shape)
-        found = survey_pixels(backend, pixels, mask)
-    low, high = chosen_range or ranges.default_range(pixels.dtype, found)
-    ranges.check_overflow(found, low, high)
-    return Picture(
-        backend, pixels, axis, mask, found.complete, (low, high), spacing, given.give_back, _restorer(image, given)
-    )
+        finite, largest = _magnitude(backend, pixels)
+        complete = finite and mask is None
+        picture = Picture(
+            backend, pixels, axis, mask, complete, (0, 255), spacing, given.give_back, _restorer(image, given)
+        )
+        chosen, fitted = choose_range(picture, wish)
+    saturates = not largest * 255 <= ranges.LARGEST_VALUE / 2 * float(np.min(np.subtract(chosen[1], chosen[0])))
+    return picture._replace(data_range=chosen, fitted=fitted, saturates=saturates)
+
+
+def without_constant_channels(picture: Picture) -> Picture:
+    return picture.only(varying_channels(picture))
+
+
+def varying_channels(picture: Picture) -> list[int]:
+    """Return the channels that are not constant, or all of them if every one is. A few pixels mostly settle it."""
+    found = None if picture.channels == 1 or vary_plainly(picture) else picture.survey()
+    return channels_that_vary(found, picture.channels)
+
+
+def channels_that_vary(found: Survey | None, channels: int) -> list[int]:
+    return (np.flatnonzero(found.least < found.most).tolist() if found else []) or list(range(channels))
+
+
+def vary_plainly(picture: Picture, stacked: bool = False) -> bool:
+    """Return whether a few pixels show that no channel is constant, in any image if the first axis is ``stacked``."""
+    few = tuple(slice(length // 16, length, length // 8 + 1) for length in picture.shape)
+    images = picture.shape[0] if stacked else 1
+    values = picture.read((slice(None), *few[1:]) if stacked else few).reshape(picture.channels, images, -1)
+    return bool((abs(values[..., 1:] - values[..., :-1]) > 0).any(axis=2).all())  # host sync: one flag
 
 
 def reopen(picture: Picture, bytes_per_pixel: Callable[[int, int], int], spacing: Any) -> Picture:
@@ -178,11 +248,13 @@ def combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) ->
     return combined
 
 
-def survey_pixels(backend: Backend, pixels: Array, mask: Array | None) -> ranges.Survey:
-    if pixels.dtype in (np.uint8, np.bool_):  # their type says all that is needed
-        return ranges.Survey(0, 255, complete=mask is None)
+def _magnitude(backend: Backend, pixels: Array) -> tuple[bool, float]:
+    """Return whether all values are finite, and a bound on the size of those that are."""
+    if pixels.dtype.kind != "f":
+        return True, 2.0 ** (8 * pixels.itemsize)
     shape = pixels.shape[1:]
     boxes = Tiling.even(shape, backend.tile_pixels(math.prod(shape), 4 * pixels.itemsize * len(pixels))).boxes
-    return ranges.combine(
-        backend.map(lambda box: ranges.survey(backend, pixels[:, *box], None if mask is None else mask[box]), boxes)
-    )
+    ends = np.abs(backend.map(lambda box: (float(pixels[:, *box].min()), float(pixels[:, *box].max())), boxes))
+    if np.isfinite(ends).all():  # each of those numbers was a host sync
+        return True, float(ends.max())
+    return False, float(np.finfo(pixels.dtype if pixels.itemsize < 8 else np.float64).max)

@@ -1,86 +1,72 @@
-"""What is black and what is white in an image."""
+"""What a caller may say of black and white, and the forms that a range takes."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuseg.backend import Array, Backend
 from gpuseg.checks import number
 
-#: ``(low, high)``, ``high`` alone, or None to choose from the image.
-DataRange: TypeAlias = float | Sequence[float] | None
+#: Black or white: one number for all channels, or one for each.
+End: TypeAlias = float | tuple[float, ...]
+#: Black and white, as a picture holds them. Both ends have the same form, and white is above black.
+Range: TypeAlias = tuple[End, End]
+#: ``(low, high)``, ``high`` alone, "fit", "channels", or None to choose from the image.
+DataRange: TypeAlias = float | Sequence[float | Sequence[float]] | str | None
 
+FITS = ("fit", "channels")
 LARGEST_VALUE = 1e150  # its square, and sums of many such, are finite
 
 
-class Survey(NamedTuple):
-    """The values of the pixels that are present."""
-
-    least: float = math.inf
-    most: float = -math.inf
-    #: All are whole numbers from 0 to 255.
-    bytes: bool = True
-    #: No pixel is missing.
-    complete: bool = True
-
-
-def present(backend: Backend, values: Array, mask: Array | None) -> Array:
-    """Return False for each pixel of ``(channels, *shape)`` values that is masked, or not finite in some channel."""
-    xp = backend.xp
-    if values.dtype.kind != "f":
-        return xp.ones(values.shape[1:], bool) if mask is None else mask.copy()
-    finite = xp.isfinite(values, out=xp.empty(values.shape, bool)).all(axis=0)  # plane by plane, which is faster
-    return finite if mask is None else finite & mask
+def check_range(data_range: Any) -> Range | str | None:
+    """Return a caller's numbers as a range, and the name of a way to fit one as it is."""
+    if data_range is None or (isinstance(data_range, str) and data_range in FITS):
+        return data_range
+    if not isinstance(data_range, str):
+        ends = [_numbers(end) for end in (data_range if _is_sequence(data_range) else (0, data_range))]
+        if len(ends) == 2 and all(ends) and len({len(end) for end in ends} - {1}) <= 1:
+            low, high = np.broadcast_arrays(*ends)
+            if (low < high).all():
+                return as_range(low, high)
+    raise ValueError(
+        f"data_range={data_range!r} is not a range; give (low, high) with low < high, where each is one number or "
+        'one for each channel; or a high above 0, "fit" or "channels"'
+    )
 
 
-def survey(backend: Backend, values: Array, mask: Array | None) -> Survey:
-    """Look over ``(channels, *shape)`` values. Each number that it returns is a host sync."""
-    complete = mask is None
-    least, most = float(values.min()), float(values.max())
-    if not (complete and math.isfinite(least) and math.isfinite(most)):
-        values, complete = values[:, present(backend, values, mask)], False
-        if not values.size:
-            return Survey(complete=False)
-        least, most = float(values.min()), float(values.max())
-    whole = least >= 0 and most <= 255 and (values.dtype.kind != "f" or _are_whole(backend, values))
-    return Survey(least, most, whole, complete)
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
 
 
-def _are_whole(backend: Backend, values: Array) -> bool:
-    """A few of the values mostly show that they are not."""
-    some = values[tuple(slice(None, None, length // 8 + 1) for length in values.shape)]
-    return all(bool((backend.xp.rint(part) == part).all()) for part in (some, values))
+def _numbers(end: Any) -> list[float]:
+    values = end if _is_sequence(end) else [end]
+    return [number("data_range", value, least=-LARGEST_VALUE, most=LARGEST_VALUE) for value in values]
 
 
-def combine(parts: Sequence[Survey]) -> Survey:
-    least, most, whole, complete = zip(*parts, strict=True)
-    return Survey(min(least), max(most), all(whole), all(complete))
+def as_range(low: Any, high: Any) -> Range:
+    """Return numbers or arrays as a range. A flat channel is black, and channels that all agree share two numbers."""
+    low, high = np.ravel(low).clip(-LARGEST_VALUE, LARGEST_VALUE / 2), np.ravel(high).clip(None, LARGEST_VALUE)
+    high = np.where(high > low, high, low + np.maximum(abs(low), 1))
+    lows, highs = tuple(low.tolist()), tuple(high.tolist())
+    return (lows[0], highs[0]) if len(set(lows)) == len(set(highs)) == 1 else (lows, highs)
 
 
-def check_range(data_range: Any) -> tuple[float, float]:
-    ends = data_range if np.ndim(data_range) else (0, data_range)
-    if len(ends) == 2:
-        low, high = (number("data_range", end, least=-LARGEST_VALUE, most=LARGEST_VALUE) for end in ends)
-        if low < high:
-            return low, high
-    raise ValueError(f"data_range={data_range!r} is not a range; give (low, high) with low < high, or a high above 0")
+def check_channels(data_range: Range, channels: int) -> Range:
+    if isinstance(data_range[0], tuple) and len(data_range[0]) != channels:
+        raise ValueError(
+            f"data_range has {len(data_range[0])} numbers at each end, and image has {channels} channels; "
+            "give one number, or one for each channel"
+        )
+    return data_range
 
 
-def default_range(dtype: np.dtype, found: Survey) -> tuple[float, float]:
-    if dtype == np.uint8:
-        return 0.0, 255.0
-    if dtype == np.bool_ or (found.least >= -0.5 and 0.02 <= found.most <= 1.5):
-        return 0.0, 1.0
-    return (0.0, 255.0) if found.bytes else (found.least, found.most)
+def black_and_span(data_range: Range, channels: int) -> np.ndarray:
+    """Return each channel's black, and its distance from white, as ``(2, channels)``."""
+    low, high = (np.broadcast_to(end, channels) for end in data_range)
+    return np.stack([low, high - low])
 
 
-def check_overflow(found: Survey, low: float, high: float) -> None:
-    """Refuse values whose colour distances would not be finite."""
-    for value in (found.least, found.most):
-        if math.isfinite(value) and not abs(value - low) * 255 / (high - low or 1) <= LARGEST_VALUE:
-            raise ValueError(
-                f"image holds values from {found.least:g} to {found.most:g}, too far apart to compare; "
-                "if one marks missing data, leave it out with mask"
-            )
+def range_text(data_range: Range) -> str:
+    """Return a range as the command prints it."""
+    pairs = zip(*map(np.atleast_1d, data_range), strict=True)
+    return ", ".join(f"{low:g} to {high:g}" for low, high in pairs)

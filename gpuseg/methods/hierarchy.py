@@ -10,6 +10,7 @@ from gpuseg.checks import number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.arrays import take_array
 from gpuseg.inputs.axes import check_spatial
+from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.methods.nodes import region_bytes
 from gpuseg.stages.filters.cues import find_cues
 from gpuseg.stages.filters.sketch import sketch_of
@@ -160,6 +161,7 @@ def hierarchy(
     picture = open_picture(image, channel_axis, mask, data_range, device, region_bytes, spacing)
     backend = picture.backend
     with backend.active():
+        picture = without_constant_channels(picture)
         boundaries = None if boundaries is None else _boundary_map(picture, boundaries)
         sketch = sketch_of(picture)
         leaves = fine_regions(picture, sketch, 1, boundaries) if regions is None else given_regions(picture, regions)

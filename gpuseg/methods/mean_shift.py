@@ -10,7 +10,7 @@ from gpuseg.backend import Array
 from gpuseg.boxes import Box, Tiling
 from gpuseg.checks import whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture, reopen
-from gpuseg.methods.mode_search import CLOSENESS, Search, check_search, kept_bytes
+from gpuseg.methods.mode_search import CLOSENESS, Search, kept_bytes, plan_search
 from gpuseg.stages.filters.colour import from_lab
 from gpuseg.stages.merging.forest import raster_labels
 from gpuseg.stages.merging.lookup import lookup
@@ -72,9 +72,9 @@ def mean_shift(
     """
     min_size, start_label = whole_number("min_size", min_size), whole_number("start_label", start_label)
     picture = open_picture(image, channel_axis, mask, data_range, device, kept_bytes, spacing)
-    search = check_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
     with picture.backend.active():
-        return picture.give_back(_segment(picture, search, min_size, n_segments, start_label))
+        channels, search = plan_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
+        return picture.give_back(_segment(picture.only(channels), search, min_size, n_segments, start_label))
 
 
 def mean_shift_filter(
@@ -106,7 +106,7 @@ def mean_shift_filter(
         A colour distance, with black to white as 255. Edges of more contrast than this are kept.
     color_space : "auto", "lab" or "raw"
         Where colours are compared: in CIELAB times 2.55, taking three channels as sRGB, or as they are.
-        "auto" is CIELAB for three channels.
+        "auto" is CIELAB for three channels. Constant channels, such as opaque alpha, do not count.
     tol : float
         A point stops after a step shorter than this many radii. 0 runs to the exact fixed point.
     max_iter : int
@@ -125,10 +125,9 @@ def mean_shift_filter(
     array([[ 12,  12, 202, 202]], dtype=uint8)
     """
     picture = open_picture(image, channel_axis, mask, data_range, device, _filter_bytes, spacing)
-    search = check_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
     with picture.backend.active():
-        modes = seek_modes(picture, *search)
-        return picture.give_back_pixels(_colours_of(picture, modes, search.in_lab))
+        channels, search = plan_search(picture, spatial_radius, range_radius, color_space, tol, max_iter)
+        return _filtered(picture, channels, seek_modes(picture.only(channels), *search), search.in_lab)
 
 
 def segment_and_filter(
@@ -136,11 +135,11 @@ def segment_and_filter(
 ) -> tuple[Any, Any]:
     """Return what :func:`mean_shift` and :func:`mean_shift_filter` do, from one search for modes."""
     picture = reopen(picture, lambda *sizes: kept_bytes(*sizes) + _filter_bytes(*sizes), spacing)
-    search = check_search(picture, **searching)
     with picture.backend.active():
-        modes = seek_modes(picture, *search)
-        filtered = picture.give_back_pixels(_colours_of(picture, modes, search.in_lab))
-        return picture.give_back(_segment(picture, search, min_size, n_segments, start_label, modes)), filtered
+        channels, search = plan_search(picture, **searching)
+        modes = seek_modes(compared := picture.only(channels), *search)
+        filtered = _filtered(picture, channels, modes, search.in_lab)
+        return picture.give_back(_segment(compared, search, min_size, n_segments, start_label, modes)), filtered
 
 
 def _segment(
@@ -171,25 +170,27 @@ def _segment(
     return merge_down(picture, n_segments, segment, connectivity=1, start_label=start_label)
 
 
-def _colours_of(picture: Picture, modes: Modes, in_lab: bool) -> Array:
-    """Return the colours that the pixels reached, like ``picture.pixels``."""
-    backend, xp = picture.backend, picture.backend.xp
-    filtered = xp.empty_like(picture.pixels)
+def _filtered(picture: Picture, channels: list[int], modes: Modes, in_lab: bool) -> Any:
+    """Return the picture as the caller gave it, with the colours that the pixels reached in these channels."""
+    backend, xp, compared = picture.backend, picture.backend.xp, picture.only(channels)
+    filtered = xp.empty_like(picture.pixels) if compared is picture else picture.pixels.copy()
 
     def paint(box: Box) -> None:
         colours = xp.moveaxis(modes.points[box][..., modes.axes :], -1, 0).astype(np.float64, order="C")
         colours *= 1 / modes.unit
+        # A missing pixel, whose colour is NaN, keeps its value. So does one that was wrapped round.
+        moved = None if picture.complete and modes.wraps_at == math.inf else (abs(colours) < modes.wraps_at).all(axis=0)
         colours = from_lab(backend, colours) if in_lab else colours
-        if picture.complete:
-            filtered[:, *box] = picture.encode(colours)
+        if moved is None:
+            encoded = compared.encode(colours)
         else:
-            present = picture.present(box)
-            encoded = picture.encode(xp.where(present, colours, 0))
-            filtered[:, *box] = xp.where(present, encoded, picture.pixels[:, *box])
+            encoded = xp.where(moved, compared.encode(xp.where(moved, colours, 0)), compared.pixels[:, *box])
+        for channel, plane in zip(channels, encoded, strict=True):
+            filtered[channel][box] = plane
 
     tile = backend.tile_pixels(math.prod(picture.shape), 32 * picture.channels)
     backend.map(paint, Tiling.even(picture.shape, tile).boxes)
-    return filtered
+    return picture.give_back_pixels(filtered)
 
 
 def _filter_bytes(axes: int, channels: int) -> int:

@@ -1,10 +1,12 @@
 """The options of mean shift's search for modes, which whole images and tiles share."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpuseg.checks import number, one_of, positive_number, whole_number
 from gpuseg.inputs import Picture
+from gpuseg.inputs.picture import varying_channels
 from gpuseg.stages.shifting.modes import LARGEST_WINDOW, LONGEST_SPAN, Window
 
 CLOSENESS = 0.5  # in radii: modes, and then mean colours, that are nearer than this belong together
@@ -39,6 +41,19 @@ def check_search(
 ) -> Search:
     window, in_lab = _window(picture, spatial_radius, range_radius), _uses_lab(picture, color_space)
     return Search(window, in_lab, number("tol", tol), whole_number("max_iter", max_iter, least=1))
+
+
+def plan_search(
+    picture: Picture, spatial_radius: Any, range_radius: Any, color_space: Any, tol: Any, max_iter: Any
+) -> tuple[list[int], Search]:
+    """Return the channels that are compared, and the search in the picture of only those."""
+    channels = compared_channels(picture.channels, color_space, lambda: varying_channels(picture))
+    return channels, check_search(picture.only(channels), spatial_radius, range_radius, color_space, tol, max_iter)
+
+
+def compared_channels(channels: int, color_space: Any, varying: Callable[[], list[int]]) -> list[int]:
+    """Constant channels are left out, unless they are among three that the caller declares to be colours."""
+    return [0, 1, 2] if channels == 3 and str(color_space) == "lab" else varying()
 
 
 def kept_bytes(axes: int, channels: int) -> int:

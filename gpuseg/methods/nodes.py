@@ -9,6 +9,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.checks import one_of
 from gpuseg.inputs import Picture
+from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.stages.filters.cues import find_cues
 from gpuseg.stages.filters.sketch import sketch_of
 from gpuseg.stages.regions.leaves import fine_regions, given_regions, present_pixels
@@ -62,6 +63,7 @@ def check_linking(nodes: Any, regions: Any, given: PixelOptions) -> PixelOptions
 
 def find_nodes(picture: Picture, linking: PixelOptions | None, regions: Any, least: int | None) -> Nodes | None:
     """Return a graph with at least ``least`` nodes, if the image has that many pixels, or None if it has none."""
+    picture = without_constant_channels(picture)
     return _pixel_nodes(picture, linking) if linking else _region_nodes(picture, regions, least)
 
 

@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,13 @@ import numpy as np
 from gpuseg.batch.job import Job
 from gpuseg.boxes import Tiling
 from gpuseg.checks import one_of, whole_number
-from gpuseg.inputs import ranges
 from gpuseg.inputs.picture import check_image_room
 from gpuseg.methods import NAMES, method_named
 from gpuseg.tiled.felzenszwalb import Felzenszwalb
 from gpuseg.tiled.labels import Labels
 from gpuseg.tiled.mean_shift import MeanShift
 from gpuseg.tiled.scratch import Scratch
-from gpuseg.tiled.source import Source, survey_block
+from gpuseg.tiled.source import Source
 from gpuseg.tiled.workers import Workers
 
 METHODS: dict[str, type[Felzenszwalb] | type[MeanShift]] = {"felzenszwalb": Felzenszwalb, "mean_shift": MeanShift}
@@ -72,12 +70,7 @@ class TiledJob:
         source, workers = self.source, self.workers
         least = LABEL_BYTES * math.prod(source.shape)
         with closing(Scratch(scratch_folder, least, self.method.LESS_SCRATCH)) as scratch:
-            if source.data_range is None:
-                with workers.run(
-                    "Surveying", lambda box: partial(survey_block, source.read(box)), self.tiling.boxes
-                ) as found:
-                    survey = ranges.combine(list(found))
-                source.learn(survey)
+            self.data_range = source.data_range  # found here, before several threads need it
             with workers.backend.active():
                 labels = self.method.segment(self.tiling, workers, scratch, self.start_label)
             with workers.bar("Writing", math.prod(labels.shape), "px") as bar:

@@ -1,6 +1,7 @@
 """Mean shift out of core: modes and starting regions tile by tile, and then their graph in pieces."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,12 +11,12 @@ from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.boxes import Box, Tiling, grow, outer_places, within
 from gpuseg.checks import whole_number
-from gpuseg.methods.mode_search import CLOSENESS, Search, check_search, kept_bytes
+from gpuseg.methods.mode_search import CLOSENESS, Search, check_search, compared_channels, kept_bytes
 from gpuseg.stages.merging.forest import raster_labels
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.borders import distinct_pairs
 from gpuseg.stages.shifting.fusion import Patchwork, absorb_in_stages, distinct, join_pixels
-from gpuseg.stages.shifting.modes import Excerpt, Modes, largest_colour, seek_modes
+from gpuseg.stages.shifting.modes import Excerpt, Modes, seek_modes
 from gpuseg.tiled.labels import Corner, Labels, corner
 from gpuseg.tiled.pieces import Pieces
 from gpuseg.tiled.scratch import Scratch, Stored
@@ -45,6 +46,10 @@ class _Tile(NamedTuple):
     faces: list[_Face]
 
 
+class _WideColours(Exception):
+    """A tile has a colour that gives the whole image the coarser fixed point."""
+
+
 class MeanShift:
     #: The method's own options that can be tiled.
     OPTIONS = ("spatial_radius", "range_radius", "min_size", "color_space", "tol", "max_iter")
@@ -57,11 +62,19 @@ class MeanShift:
         outline, is_huge = source.outline(), math.prod(source.shape) > np.iinfo(np.int32).max
         self.source, self.bytes_per_pixel = source, kept_bytes(len(source.shape), source.channels)
         self.min_size = whole_number("min_size", options["min_size"], most=LARGEST_MIN_SIZE if is_huge else 2**62)
-        self.search = check_search(outline, **{name: value for name, value in options.items() if name != "min_size"})
+        self._searching = {name: value for name, value in options.items() if name != "min_size"}
+        # Only the pixels can tell whether three of more channels are colours.
+        self.search = check_search(outline.only(range(min(source.channels, 3))), **self._searching)
+        self._channels: Sequence[int] = range(source.channels)
 
     def segment(self, tiling: Tiling, workers: Workers, scratch: Scratch, start_label: int) -> Labels:
-        backend, pieces = workers.backend, Pieces(workers.backend, scratch)
-        tiles, unit = self._start_regions(tiling, workers, scratch, pieces)
+        backend, source = workers.backend, self.source
+        self._channels = compared_channels(source.channels, self._searching["color_space"], source.varying_channels)
+        self.search = check_search(source.outline().only(self._channels), **self._searching)
+        try:
+            tiles, unit = self._start_regions(tiling, workers, scratch, pieces := Pieces(backend, scratch), False)
+        except _WideColours:
+            tiles, unit = self._start_regions(tiling, workers, scratch, pieces := Pieces(backend, scratch), True)
         closeness = self.search.close_colours * unit
         with workers.bar("Fusing", None, "round") as bar:
             pieces.fuse_similar(closeness, bar.update)
@@ -73,19 +86,12 @@ class MeanShift:
             labels.add(box, regions, lookup(backend, label_of, starts(index)))
         return labels
 
-    def _largest_colour(self, tiling: Tiling, workers: Workers) -> float:
-        source, survey, in_lab = self.source, self.source.survey, self.search.in_lab
-        if survey and source.data_range and source.data_range[0] <= survey.least <= survey.most <= source.data_range[1]:
-            return 0  # ordinary colours all get the same fixed point
-        with workers.run("Surveying", lambda box: partial(_largest, source.read(box), in_lab), tiling.boxes) as found:
-            return max(found)
-
     def _start_regions(
-        self, tiling: Tiling, workers: Workers, scratch: Scratch, pieces: Pieces
+        self, tiling: Tiling, workers: Workers, scratch: Scratch, pieces: Pieces, is_wide: bool
     ) -> tuple[list[tuple[Box, Stored]], float]:
         """Fill ``pieces``. Returns each piece's tile with its pixels' regions, and the colours' unit."""
         source, backend, xp = self.source, workers.backend, workers.backend.xp
-        largest, radii = self._largest_colour(tiling, workers), self.search.window.radii[-len(source.shape) :]
+        radii = self.search.window.radii[-len(source.shape) :]
         waiting: dict[tuple[int, Corner], list[Stored]] = {}
         tiles: list[tuple[Box, Stored]] = []
         seams = [(xp.empty((0, 2), np.int32), xp.empty((0, 2), np.int32), xp.empty(0, np.int32))]
@@ -93,10 +99,10 @@ class MeanShift:
         def task_for(walk: float, box: Box) -> Any:
             leash = [math.ceil(walk * radius) for radius in radii]
             margins = [length + math.ceil(radius) + 1 for length, radius in zip(leash, radii, strict=True)]
-            block = source.read(grow(box, margins, source.shape))
+            block = source.read(grow(box, margins, source.shape))._replace(channels=self._channels)
             sides = zip(leash, block.box, source.shape, strict=True)
             limits = tuple(math.inf if side == slice(0, whole) else length for length, side, whole in sides)
-            excerpt = Excerpt(within(box, block.box), largest, limits)
+            excerpt = Excerpt(within(box, block.box), is_wide, limits)
             return partial(_start_tile, block, box, source.shape, self.search, excerpt)
 
         def add(box: Box, tile: _Tile) -> None:
@@ -120,17 +126,13 @@ class MeanShift:
                 for box, tile in zip(boxes, results, strict=True):
                     if tile is None:
                         left.append(box)
-                    else:
-                        add(box, tile)
-                        unit = tile.modes.unit
+                        continue
+                    if tile.modes.wraps_at < math.inf and not is_wide:
+                        raise _WideColours
+                    add(box, tile)
+                    unit = tile.modes.unit
         pieces.stitch(*map(xp.concatenate, zip(*seams, strict=True)))
         return tiles, unit
-
-
-def _largest(block: Block, in_lab: bool, device: str) -> float:
-    picture = block.open(device)
-    with picture.backend.active():
-        return largest_colour(picture, in_lab)
 
 
 def _start_tile(

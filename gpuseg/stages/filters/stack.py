@@ -7,6 +7,8 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.boxes import Box
 from gpuseg.inputs import Picture
+from gpuseg.inputs.picture import vary_plainly, varying_channels
+from gpuseg.inputs.ranges import black_and_span
 
 LARGEST_LABEL = np.iinfo(np.int32).max
 
@@ -22,11 +24,11 @@ class Stack:
         self.backend, self.shape, self.channels = backend, pixels.shape[1:], len(pixels)
         self.complete = all(picture.complete for picture in pictures)
         self._whole = pictures[0]._replace(backend=backend, pixels=pixels, mask=mask, complete=self.complete)
+        self._whole = self._whole._replace(saturates=any(picture.saturates for picture in pictures))
         self._pictures, self._ranges = pictures, None
         if len({picture.data_range for picture in pictures}) > 1:
-            low, high = np.array([picture.data_range for picture in pictures]).T
-            ranges = np.stack([low, np.where(high == low, 1, high - low)])
-            self._ranges = backend.adopt(ranges.reshape(2, *self._per_image))
+            ranges = np.stack([black_and_span(picture.data_range, self.channels) for picture in pictures], axis=2)
+            self._ranges = backend.adopt(ranges.reshape(2, self.channels, *self._per_image))
 
     @property
     def _per_image(self) -> tuple[int, ...]:
@@ -57,9 +59,15 @@ class Stack:
         shape = images * (rows + gap), *rest
         return whole._replace(pixels=pixels.reshape(-1, *shape), mask=mask.reshape(shape), complete=False)
 
+    def varying_channels(self) -> list[list[int]]:
+        """Return each image's channels that are not constant. One look at all images mostly settles it."""
+        if self.channels == 1 or vary_plainly(self._whole, stacked=True):
+            return [list(range(self.channels))] * self.shape[0]
+        return [varying_channels(picture) for picture in self.apart()]
+
     def read(self, box: Box) -> Array:
         """Return what :meth:`Picture.read` gives for each image."""
-        return self._whole.read(box, None if self._ranges is None else self._ranges[:, box[0]])
+        return self._whole.read(box, None if self._ranges is None else self._ranges[:, :, box[0]])
 
     def number_apart(self, labels: Array, start_label: int) -> Array:
         """Turn labels that run from 1 through the whole stack into labels that start anew in each image."""

@@ -9,6 +9,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.checks import whole_number
 from gpuseg.inputs import Picture
+from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.stages.filters.cues import find_cues
 from gpuseg.stages.filters.sketch import CELLS, sketch_of
 from gpuseg.stages.merging.lookup import lookup
@@ -37,7 +38,7 @@ def merge_down(
         labels, found = enough_regions(backend, finer, n_segments, connectivity)
         groups = np.arange(found, dtype=np.int32)
         if found > n_segments:
-            cues = find_cues(backend, sketch_of(picture, sketch_cells(n_segments)).planes)
+            cues = find_cues(backend, sketch_of(without_constant_channels(picture), sketch_cells(n_segments)).planes)
             graph, _ = region_graph(backend, labels, cues, connectivity, spacing=picture.spacing)
             groups = merge_regions(graph, n_segments).groups()
         return paint_groups(backend, labels, groups, start_label)

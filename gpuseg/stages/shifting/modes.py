@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from gpuseg.stages.filters.colour import to_lab
 VECTOR = 16  # points that the CPU twin reads and sums at once
 LONGEST_STEP = 1 << 34  # samples in one step of a box's pixels; Ctrl-C waits for a GPU to finish a box
 ORDINARY_VALUE = 512  # no colour inside the data range is larger
+#: A picture with larger colours gets a coarser fixed point, which holds up to this value if the radius allows it.
+WIDE_VALUE, WIDE_RADIUS = 1 << 16, 32
 LEAST_RADIUS = 4  # in colour, in steps of the fixed point
 LONGEST_SPAN, LARGEST_WINDOW = 256, 65_536  # in samples; sums over a window then fit in 32 bits
 
@@ -50,6 +52,8 @@ class Modes(NamedTuple):
     unit: float
     #: ``float32``. Turns the square of each of a point's coordinates into a share of the squared radius.
     weights: np.ndarray
+    #: Colours of this size or more, in working values, may have been wrapped round, and mean nothing by themselves.
+    wraps_at: float = math.inf
 
 
 class _Features(NamedTuple):
@@ -59,6 +63,7 @@ class _Features(NamedTuple):
     unit: float
     stride: int
     margin: int
+    wraps_at: float
 
 
 class Excerpt(NamedTuple):
@@ -66,8 +71,8 @@ class Excerpt(NamedTuple):
 
     #: The pixels that move.
     box: Box
-    #: The :func:`largest_colour` of the whole image.
-    largest: float
+    #: The whole image is known to have a colour above ORDINARY_VALUE.
+    is_wide: bool
     #: A point stops once it is further from its pixel than this many samples along each axis.
     leash: tuple[float, ...]
 
@@ -77,9 +82,9 @@ def seek_modes(
 ) -> Modes:
     """Move every pixel until a step is shorter than ``tol`` radii, or ``max_iter`` steps are taken."""
     backend, shape, channels = picture.backend, picture.shape, picture.channels
-    moving, largest, leash = excerpt or Excerpt(picture.box, 0, ())
+    moving, is_wide, leash = excerpt or Excerpt(picture.box, False, ())
     axes, boxes = max(len(shape), 2), _boxes(picture, moving, window)
-    features = _fixed_point(picture, window, in_lab, largest)
+    features = _fixed_point(picture, window, in_lab, is_wide)
     stretch = [step * step if step < math.inf else 0 for step in window.spacing]
     range_squared = min(window.range_radius * features.unit, 1e12) ** 2
     exchange = range_squared / window.spatial_radius**2
@@ -99,12 +104,14 @@ def seek_modes(
 
     backend.map(shift, boxes)
     weights = [each / window.spatial_radius**2 for each in stretch[-axes:]] + [1 / range_squared] * channels
-    return Modes(backend.xp.ascontiguousarray(points[moving]), axes, features.unit, np.array(weights, np.float32))
+    points = backend.xp.ascontiguousarray(points[moving])
+    return Modes(points, axes, features.unit, np.array(weights, np.float32), features.wraps_at)
 
 
-def largest_colour(picture: Picture, in_lab: bool) -> float:
-    """Return the largest magnitude among a picture's colours, which decides their fixed point."""
-    return max(picture.backend.map(lambda box: _colours(picture, box, in_lab)[1], _colour_boxes(picture)))
+def has_wide_colours(picture: Picture, in_lab: bool) -> bool:
+    """Return whether a picture has a colour so far outside its range that it gets the coarser fixed point."""
+    found = picture.backend.map(lambda box: _colours(picture, box, in_lab)[1], _colour_boxes(picture))
+    return max(found) > ORDINARY_VALUE
 
 
 def _colours(picture: Picture, box: Box, in_lab: bool) -> tuple[Array, float]:
@@ -131,7 +138,7 @@ def _boxes(picture: Picture, box: Box, window: Window) -> list[Box]:
     return Tiling.of_box(box, LONGEST_STEP // samples if tile >= pixels else max(tile * 64 // samples, 256)).boxes
 
 
-def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float) -> _Features:
+def _fixed_point(picture: Picture, window: Window, in_lab: bool, is_wide: bool) -> _Features:
     backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
     # NaN between the rows keeps a window, whose centre is in the image, from wrapping round.
     stride, margin = shape[-1] + window.spans[2] // 2 + 2, window.spans[2] + VECTOR
@@ -147,17 +154,24 @@ def _fixed_point(picture: Picture, window: Window, in_lab: bool, largest: float)
         return most
 
     boxes = _colour_boxes(picture)
-    largest = max(ORDINARY_VALUE, largest, *backend.map(fill, boxes))
+    reached, largest, wraps_at = max(backend.map(fill, boxes)), float(ORDINARY_VALUE), math.inf
+    if is_wide or reached > ORDINARY_VALUE:
+        allowed = min(window.range_radius * 2**24 / (WIDE_RADIUS * window.addends), WIDE_VALUE)
+        largest = 2.0 ** math.floor(math.log2(max(allowed, 2 * ORDINARY_VALUE)))
+        wraps_at = largest / 2
     # Each lane's sum is a whole number below 2 ** 24, which float32 holds exactly.
     unit = 2.0 ** math.floor(math.log2(2**24 / (largest * window.addends)))
     if window.range_radius * unit < LEAST_RADIUS:
-        raise ValueError(
-            f"range_radius={window.range_radius:g} is too small beside this image's values, which reach {largest:g} "
-            f"where white is 255; give at least {LEAST_RADIUS / unit:g}, or leave outliers out with mask"
-        )
+        raise ValueError(f"range_radius={window.range_radius:g} is too small; give at least {LEAST_RADIUS / unit:g}")
 
     def round_off(box: Box) -> None:
-        rows[:, *box] = xp.rint(rows[:, *box] * np.float32(unit))
+        planes = rows[:, *box] if reached <= largest else _wrapped(xp, rows[:, *box], np.float32(wraps_at))
+        rows[:, *box] = xp.rint(planes * np.float32(unit))
 
     backend.map(round_off, boxes)
-    return _Features(values, unit, stride, margin)
+    return _Features(values, unit, stride, margin, wraps_at)
+
+
+def _wrapped(xp: Any, planes: Array, start: np.float32) -> Array:
+    """Wrap all values beyond ``start`` into the stretch up to twice that. Small differences among them are kept."""
+    return xp.where(abs(planes) < start, planes, xp.fmod(planes, start) + xp.copysign(start, planes))
