@@ -248,7 +248,11 @@ class TestStandIn:
     def test_arrays_remember_their_device(self):
         with cupy.cuda.Device(1):
             a = cupy.ones(3)
-        assert (a.device.id, a[1:].device.id, cupy.asarray(a).device.id) == (1, 1, 0)
+        assert (a.device.id, a[1:].device.id) == (1, 1)
+        with a.device:
+            cupy.cuda.get_current_stream().synchronize()
+        assert cupy.asarray(a).device.id == 0
+        cupy.cuda.get_current_stream().synchronize()
         with pytest.raises(ValueError, match="device"):
             a.sum()
         with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):

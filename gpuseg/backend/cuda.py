@@ -1,8 +1,8 @@
 """The backend for CuPy and the CUDA kernels."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg.backend import notices
 from gpuseg.backend.base import Array, Backend, Item, Result
 from gpuseg.backend.sources import OPTIONS, Parameter, constant, kernel_source
+from gpuseg.backend.torch_memory import TorchPool, torch_cuda
 
 BLOCK, MOST_RESIDENT = constant("prelude.cuh", "BLOCK"), constant("grid_barrier.cuh", "MAX_BLOCKS")
 # More windows shorten the merge's serial path and keep its nodes in the cache, and each costs three grid barriers.
@@ -26,18 +27,50 @@ class CudaBackend(Backend):
 
         self.name, self.xp, self.index = f"cuda:{index}", cupy, index
         self._kernels: dict[tuple[Any, ...], tuple[Any, float]] = {}
+        self._torch_pool: TorchPool | None = None
 
     @property
     def sparse(self) -> Any:
         return import_module("cupyx.scipy.sparse")
 
     def active(self) -> AbstractContextManager[Any]:
-        return self.xp.cuda.Device(self.index)
+        cuda = torch_cuda()
+        return self.xp.cuda.Device(self.index) if cuda is None else self._beside_torch(cuda)
+
+    @contextmanager
+    def _beside_torch(self, cuda: Any) -> Iterator[None]:
+        """Allocate from PyTorch's cache, unless the user has chosen an allocator or a limit."""
+        with self.xp.cuda.Device(self.index):
+            pool = self._pool()
+            if pool is not self.xp.get_default_memory_pool() or pool.get_limit():
+                yield
+                return
+            if self._torch_pool is None:
+                self._torch_pool = TorchPool(self.xp, cuda)
+                pool.free_all_blocks()  # those of calls before PyTorch was imported
+            with self.xp.cuda.using_allocator(self._torch_pool.malloc):
+                yield
+
+    def _pool(self) -> Any:
+        """Return the pool that this thread allocates from, or None if its allocator is of another kind."""
+        pool = getattr(self.xp.cuda.get_allocator(), "__self__", None)
+        return pool if hasattr(pool, "get_limit") else None
 
     def adopt(self, array: Array) -> Array:
         if isinstance(array, np.ndarray):  # CuPy has neither big-endian numbers nor long doubles
             array = array.astype(np.float64 if array.itemsize > 8 else array.dtype.newbyteorder("="), copy=False)
+        elif isinstance(array, self.xp.ndarray) and array.device.id != self.index:
+            return self._from_other_card(array)
         return self.xp.asarray(array)
+
+    def _from_other_card(self, array: Array) -> Array:
+        """CuPy copies on the target's stream, and orders that with nothing on the source's card."""
+        with array.device:
+            source = array if array.flags.c_contiguous else array.copy()
+            self.xp.cuda.get_current_stream().synchronize()  # host sync: the source is written
+        copy = self.xp.asarray(source)
+        self.xp.cuda.get_current_stream().synchronize()  # host sync: the source may now be freed or changed
+        return copy
 
     def launch(self, kernel: str, count: int, *arguments: Any) -> None:
         source = kernel_source(kernel)
@@ -108,4 +141,9 @@ class CudaBackend(Backend):
         return min(max(edges // WINDOWS, SMALLEST_WINDOW), LARGEST_WINDOW, edges + 1)
 
     def free_memory(self) -> int:
-        return self.xp.cuda.Device(self.index).mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+        with self.active():
+            free, pool = self.xp.cuda.Device(self.index).mem_info[0], self._pool()
+            if pool is None:
+                return free
+            free, limit = free + pool.free_bytes(), pool.get_limit()
+            return max(min(free, limit - pool.used_bytes()), 0) if limit else free

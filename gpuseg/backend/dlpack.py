@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 CPU_DEVICE = 1
-CUDA_DEVICES = (2, 13)  # device and managed memory
+GPU_DEVICES = (2, 13, 10)  # CUDA's device and managed memory, and ROCm's
 
 
 def to_host(value: Any) -> np.ndarray:

@@ -90,6 +90,12 @@ class GpuPipeline:
     def run(
         self, open_on_host: Callable[[list[Work]], list[Work]], works: Iterable[Work]
     ) -> Generator[Work, None, None]:
+        with closing(self.transfers):  # once the stages have let go of their pinned memory
+            yield from self._run(open_on_host, works)
+
+    def _run(
+        self, open_on_host: Callable[[list[Work]], list[Work]], works: Iterable[Work]
+    ) -> Generator[Work, None, None]:
         threads = get_threads()
 
         def share_before_decoding(parcel: list[Work]) -> float:  # each image is guessed to be as large as any so far

@@ -27,6 +27,7 @@ def describe_machine() -> dict[str, str]:
         "cpu": f"{_processor()}; {gpuseg.get_threads()} threads; {CPU.free_memory() / 2**30:.1f} GiB free",
     }
     facts |= {f"cuda:{index}": _card(index) for index in range(gpus.count)} or {"gpu": f"none: {gpus.problem}"}
+    facts |= {f"cuda:{index}": f"not usable: {why}" for index, why in gpus.unfit.items()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             facts[package] = metadata.version(package)

@@ -8,9 +8,8 @@ import numpy as np
 
 from gpuseg.backend import Array
 from gpuseg.backend.devices import CPU, select_backend, usable_gpus
+from gpuseg.backend.dlpack import GPU_DEVICES, to_host
 from gpuseg.io import Image
-
-_DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
 class Given(NamedTuple):
@@ -44,10 +43,12 @@ def take_array(name: str, value: Any, *, may_be_empty: bool = False) -> Given:
 def _take(name: str, value: Any) -> Given:
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
         kind, gpu = value.__dlpack_device__()
-        if kind in _DLPACK_CUDA and usable_gpus().count:
+        if kind in GPU_DEVICES and gpu in usable_gpus().usable:
             return _take_from_gpu(value, gpu)
-        if kind in _DLPACK_CUDA or not hasattr(value, "__array__"):
-            value = np.from_dlpack(value, device="cpu")
+        if is_instance(value, "cupy", "ndarray"):
+            return _take_from_unfit_gpu(value)
+        if kind in GPU_DEVICES or not hasattr(value, "__array__"):
+            value = to_host(value)
     try:
         return Given(np.asarray(value), None, CPU.adopt)
     except ValueError as error:
@@ -65,16 +66,32 @@ def _take_from_gpu(value: Any, gpu: int) -> Given:
         return Given(value if isinstance(value, home.xp.ndarray) else home.xp.from_dlpack(value), gpu, give_back)
 
 
+def _take_from_unfit_gpu(array: Array) -> Given:
+    """A card that cannot run the kernels still holds CuPy's arrays, and gets the result back through the host."""
+    card = array.device
+
+    def give_back(result: Array) -> Array:
+        with card:
+            return sys.modules["cupy"].asarray(CPU.adopt(result))
+
+    return Given(array.get(), None, give_back)
+
+
 def _take_tensor(tensor: Any) -> Given:
     torch, device, plain = sys.modules["torch"], tensor.device, tensor.detach()
     if plain.is_floating_point() and plain.dtype not in (torch.float16, torch.float32, torch.float64):
         plain = plain.float()  # NumPy has no bfloat16
-    if not (plain.is_cuda and usable_gpus().count):
+    if not (plain.is_cuda and device.index in usable_gpus().usable):
         return Given(plain.numpy(force=True), None, lambda result: torch.from_numpy(CPU.adopt(result)).to(device))
     given = _take_from_gpu(plain, device.index)
 
     def give_back(result: Array) -> Any:
-        with select_backend("cuda", device.index).active():
-            return torch.from_dlpack(given.give_back(result))
+        # A tensor in CuPy's memory would be reused as soon as it was dropped, under whatever PyTorch's stream had
+        # yet to read. A clone is PyTorch's own. Each exchange makes the taker's stream wait for the giver's.
+        with (home := select_backend("cuda", device.index)).active():
+            borrowed = torch.from_dlpack(given.give_back(result))
+            tensor = borrowed.clone()
+            home.xp.from_dlpack(tensor)  # so that the clone is made before the borrowed memory is reused
+        return tensor
 
     return given._replace(give_back=give_back)

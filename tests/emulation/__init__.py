@@ -7,9 +7,9 @@ None of them says anything about speed or about a GPU's memory model.
 import sys
 from contextlib import contextmanager
 
-from . import fake_cupy, fake_cupyx, fake_streams
+from . import fake_cupy, fake_cupyx, fake_memory, fake_streams
 
-__all__ = ["fake_cupy", "fake_cupyx", "fake_streams", "installed"]
+__all__ = ["fake_cupy", "fake_cupyx", "fake_memory", "fake_streams", "installed"]
 _NAMES = ("cupy", "cupyx")
 
 

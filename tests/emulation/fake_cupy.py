@@ -4,12 +4,11 @@ It offers a subset of CuPy, so code that runs here should run there. It is stric
 or wrong: host arrays as indices, NumPy functions on device arrays, fancy indices out of range (CuPy wraps them),
 arrays of another device, and cooperative grids that do not fit. Floating-point errors are silent, as on a GPU.
 
-`traffic` and `schedule_seed` are for tests; CuPy has neither.
+`traffic`, `schedule_seed` and `capabilities` are for tests; CuPy has none of them.
 """
 
 import builtins as _builtins
 import threading as _threading
-from contextlib import nullcontext as _nullcontext
 from types import ModuleType as _ModuleType
 from types import SimpleNamespace as _Namespace
 
@@ -20,6 +19,7 @@ from . import build as _build
 # The tables below define `all`, `any`, `abs`, `max`, `min`, `round` and `sum` in this module, hiding Python's.
 __version__ = "14.2.0"
 schedule_seed = 0
+capabilities = ("75", "75")  # of each card
 
 _DEVICE_COUNT = 2
 _MEMORY_BYTES = 16 << 30
@@ -73,6 +73,10 @@ class _OutOfMemoryError(MemoryError):
         super().__init__(f"Out of memory allocating {size:,} bytes (allocated so far: {total:,} bytes).")
 
 
+def _free_bytes():
+    return _MEMORY_BYTES
+
+
 def _existing(device):
     if not 0 <= device < _DEVICE_COUNT:
         raise _CUDARuntimeError(101)  # cudaErrorInvalidDevice
@@ -110,13 +114,12 @@ class _Device:
 
     @property
     def compute_capability(self):
-        _existing(self.id)
-        return "75"
+        return capabilities[_existing(self.id)]
 
     @property
     def mem_info(self):
         _existing(self.id)
-        return _MEMORY_BYTES, _MEMORY_BYTES
+        return _free_bytes(), _MEMORY_BYTES
 
     @property
     def attributes(self):
@@ -135,15 +138,14 @@ class _Device:
 def _device_properties(device):
     return {
         "name": f"Emulated GPU {_existing(device)}".encode(),
-        "major": 7,
-        "minor": 5,
+        "major": int(capabilities[device][:-1]),
+        "minor": int(capabilities[device][-1]),
         "multiProcessorCount": _build.MULTIPROCESSORS,
         "totalGlobalMem": _MEMORY_BYTES,
     }
 
 
 _stream = _Namespace(ptr=0, synchronize=traffic.record)
-_pool = _Namespace(free_bytes=lambda: 0, used_bytes=lambda: 0, total_bytes=lambda: 0, free_all_blocks=lambda: None)
 
 cuda = _submodule(
     "cuda",
@@ -157,7 +159,6 @@ cuda = _submodule(
         "cuda.driver",
         occupancyMaxActiveBlocksPerMultiprocessor=lambda kernel, threads, shared, /: _build.resident_blocks(threads),
     ),
-    using_allocator=lambda allocator: _nullcontext(),
     runtime=_submodule(
         "cuda.runtime",
         CUDARuntimeError=_CUDARuntimeError,
@@ -166,14 +167,11 @@ cuda = _submodule(
         getDevice=lambda: _state.device,
         getDeviceCount=lambda: _DEVICE_COUNT,
         getDeviceProperties=_device_properties,
+        is_hip=False,
         memGetInfo=lambda: _Device().mem_info,
         runtimeGetVersion=lambda: 13000,
     ),
 )
-
-
-def get_default_memory_pool():
-    return _pool
 
 
 # Crossing between device arrays and the NumPy arrays under them
@@ -277,7 +275,7 @@ class ndarray:
         return NotImplemented
 
     def __dlpack_device__(self):
-        return 2, self._device  # kDLCUDA
+        return 10 if cuda.runtime.is_hip else 2, self._device  # kDLROCM or kDLCUDA
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         return _Capsule(self)
@@ -730,6 +728,8 @@ class RawKernel:
         self._built = None
 
     def compile(self, log_stream=None):
+        if cuda.runtime.is_hip or int(capabilities[_state.device]) < 75:
+            raise RuntimeError("CompileException: this card lacks what the kernel uses")
         self._built = self._built or _build.Kernel(self.code, self.name, self.options)
 
     @property

@@ -3,11 +3,15 @@
 Work on the default stream happens at once. A copy on another stream happens as late as it may: when something
 waits for it. So code that forgets to wait reads garbage. Such a copy is refused unless its stream has waited for
 all that the thread has put on the default stream, and `faults` lists the arrays that were freed under one.
+
+A copy between cards runs on the target's stream alone, as CuPy's does. It is refused while the source's card has
+work that the thread has not waited for, and its source must live until the thread has waited for the target's card.
 """
 
 import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -16,6 +20,8 @@ from . import fake_cupy
 faults = []
 #: "upload" and "download" as each is put on a stream, and "kernel" for each launch. For tests of overlap.
 log = deque(maxlen=100_000)
+#: The sizes of the pinned blocks that were made since the pool last gave its own back.
+pinned_pool = deque(maxlen=100_000)
 
 _lock = threading.RLock()
 _pinned = weakref.WeakValueDictionary()
@@ -25,6 +31,10 @@ class _Clock(threading.local):
     """Counts the thread's work on the default stream."""
 
     now = 0
+
+    def __init__(self):
+        #: The cards with work that the host has not waited for, and what each one is reading from other cards.
+        self.busy, self.reading = set(), defaultdict(list)
 
 
 _clock = _Clock()
@@ -60,6 +70,9 @@ class _DefaultStream:
 
     def synchronize(self):
         fake_cupy.traffic.record()
+        _clock.busy.discard(device := fake_cupy.cuda.runtime.getDevice())
+        for watch in _clock.reading.pop(device, ()):
+            watch.detach()
 
 
 class Stream:
@@ -121,7 +134,17 @@ class _PinnedMemory(bytearray):
 def alloc_pinned_memory(size):
     memory = _PinnedMemory(b"\xa5" * size)
     _pinned[id(memory)] = memory
+    pinned_pool.append(size)
     return memory
+
+
+def _check_copy(source):
+    if isinstance(source, fake_cupy.ndarray) and source.device.id != (device := fake_cupy.cuda.runtime.getDevice()):
+        if source.device.id in _clock.busy:
+            raise StreamError("this copy does not wait for the card that it reads")
+        if not (source.flags.c_contiguous or source.flags.f_contiguous):
+            raise StreamError("CuPy would gather this array on its own card, and not wait for that")
+        _clock.reading[device].append(weakref.finalize(source, faults.append, "freed during its copy to another card"))
 
 
 def _extend():
@@ -140,17 +163,24 @@ def _extend():
     def set(self, arr, stream=None):
         return stream._copy("upload", self, arr) if isinstance(stream, Stream) else plain_set(self, arr)
 
+    def checked(copy):
+        return lambda source, *arguments, **options: _check_copy(source) or copy(source, *arguments, **options)
+
     def counted_wrap(*arguments):
         _clock.now += 1
+        _clock.busy.add(fake_cupy._state.device)
         return wrap(*arguments)
 
     def counted_launch(*arguments, **options):
         _clock.now += 1
+        _clock.busy.add(fake_cupy._state.device)
         log.append("kernel")
         return launch(*arguments, **options)
 
     fake_cupy.ndarray.get, fake_cupy.ndarray.set = get, set
     fake_cupy._wrap, fake_cupy.RawKernel.__call__ = counted_wrap, counted_launch
+    fake_cupy.array, fake_cupy.ndarray.copy = checked(fake_cupy.array), checked(fake_cupy.ndarray.copy)
+    fake_cupy.get_default_pinned_memory_pool = lambda: SimpleNamespace(free_all_blocks=pinned_pool.clear)
     vars(fake_cupy.cuda).update(
         Stream=Stream, Event=Event, get_current_stream=lambda: Stream.null, alloc_pinned_memory=alloc_pinned_memory
     )
