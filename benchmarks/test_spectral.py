@@ -105,8 +105,8 @@ def features(smoke):
 
 @pytest.mark.benchmark(group="two-way cut of features")
 def test_feature_cut(benchmark, features, device):
-    np.testing.assert_array_equal(feature_cut(features, device=device), token_cut(features))
-    benchmark(feature_cut, features, device=device)
+    np.testing.assert_array_equal(feature_cut(features, tau=0.2, device=device), token_cut(features))
+    benchmark(feature_cut, features, tau=0.2, device=device)
 
 
 @pytest.mark.benchmark(group="two-way cut of features")

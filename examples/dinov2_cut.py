@@ -33,7 +33,7 @@ def main():
     parser.add_argument("photo")
     parser.add_argument("output", help="the photograph, with its background darkened")
     parser.add_argument("--patches", type=int, default=60, help="along the longer side")
-    parser.add_argument("--tau", type=float, default=0.2)
+    parser.add_argument("--tau", type=float, help="the cosine that links two patches; by default it is fitted to them")
     arguments = parser.parse_args()
 
     photo = ImageOps.exif_transpose(Image.open(arguments.photo)).convert("RGB")

@@ -181,7 +181,10 @@ JOBS = [
     Job("Hierarchy.contours", contours, starts_cold=False),
     Job(
         "feature_cut",
-        beside(lambda s: partial(gpuseg.feature_cut, s.features), eigh=lambda s: partial(peers.token_cut, s.features)),
+        beside(
+            lambda s: partial(gpuseg.feature_cut, s.features, tau=0.2),
+            eigh=lambda s: partial(peers.token_cut, s.features),
+        ),
         1_600,
         10_000,
         FEW,
