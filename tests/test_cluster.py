@@ -135,6 +135,12 @@ def test_felzenszwalb_follows_the_paper(device, seed):
     assert model.n_clusters_ == len(set(model.labels_))
 
 
+def test_felzenszwalbs_defaults_leave_no_strays_and_keep_a_small_group(device):
+    points, truth = make_blobs([150, 150, 8], 10, random_state=0)
+    assert Felzenszwalb(min_size=1, device=device).fit(points).n_clusters_ > 3
+    assert same_clusters(Felzenszwalb(device=device).fit_predict(points), truth)
+
+
 def test_felzenszwalbs_own_scale_ignores_the_unit_and_empty_axes():
     points, truth = make_blobs(3000, centers=[[0, 0], [6, 0], [0, 6], [7, 7]], random_state=0)
     for unit, axes in [(1e-6, 0), (1e6, 0), (1, 8)]:
@@ -257,7 +263,7 @@ COPIES = {
 
 
 @pytest.mark.parametrize("copies", COPIES)
-@pytest.mark.parametrize("make", [partial(Felzenszwalb, min_size=20), *ESTIMATORS[1:]], ids=lambda make: repr(make()))
+@pytest.mark.parametrize("make", [partial(Felzenszwalb, min_size=20), *ESTIMATORS], ids=lambda make: repr(make()))
 def test_copies_leave_the_clusters_as_they_are(device, make, copies):
     chosen = np.random.default_rng(0).permutation(np.repeat(np.arange(90), COPIES[copies]))
     model = make(device=device).fit(BLOBS[chosen])

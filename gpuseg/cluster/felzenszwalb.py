@@ -22,18 +22,19 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
     Two clusters merge if the edge is no longer than either one's longest so far plus ``scale`` over its size. So dense
     and sparse clusters are each judged by their own spacing. Every device gives the same labels.
 
-    Copies of a point are one point, which counts as all of them towards ``min_size``.
+    Copies of a point are one point, which counts as all of them towards a given ``min_size``.
 
     Parameters
     ----------
     scale : float, optional
         The paper's ``k``, in the units of ``X``. Raise it for larger clusters. The default is the median
         distance to a point's last neighbour times ``2 * n_samples**(1 / d)``, with ``d`` the data's own dimension.
-        It joins groups that overlap much. For those, try a third of it, with 3% of the points as ``min_size``.
+        To part groups that overlap much, try a third of it, with 3% of the points as ``min_size``.
     n_neighbors : int
         The edges from each point, not counting itself or copies. Groups with no edge between them never merge.
-    min_size : int
-        Clusters with fewer points join another across their shortest edge, if they have one.
+    min_size : int, optional
+        Clusters with fewer points join another across their shortest edge, if they have one. With a given
+        ``scale`` the default is 1. Otherwise it is fitted, so that stray points join the clusters beside them.
     device : str
         ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
 
@@ -56,17 +57,20 @@ class Felzenszwalb(ClusterMixin, BaseEstimator):
     """
 
     def __init__(
-        self, scale: float | None = None, n_neighbors: int = 4, *, min_size: int = 1, device: str = "auto"
+        self, scale: float | None = None, n_neighbors: int = 4, *, min_size: int | None = None, device: str = "auto"
     ) -> None:
         self.scale, self.n_neighbors, self.min_size, self.device = scale, n_neighbors, min_size, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of ``X``. ``y`` is ignored."""
         scale = None if self.scale is None else number("scale", self.scale)
-        k, min_size = whole_number("n_neighbors", self.n_neighbors, least=1), whole_number("min_size", self.min_size)
+        k = whole_number("n_neighbors", self.n_neighbors, least=1)
+        min_size = None if self.min_size is None else whole_number("min_size", self.min_size)
+        if scale is not None and min_size is None:
+            min_size = 1
         with open_points(self, X) as points:
             backend, distinct = points.backend, distinct_points(points.backend, points.rows)
-            count, min_size = len(distinct.rows), min(min_size, len(points.rows))
+            count, min_size = len(distinct.rows), min_size and min(min_size, len(points.rows))
             need = count * min(k, count) * BYTES_PER_EDGE
             check_room(backend, need, f"joining {count:,} points to {k:,} neighbours", "lower n_neighbors")
             indices, distances = nearest_neighbours(backend, distinct.rows, k, distinct=True)
