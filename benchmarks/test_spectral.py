@@ -76,6 +76,16 @@ def test_eigenvectors(benchmark, size, affinity_of, exact_values, device, synchr
     benchmark.pedantic(solve, rounds=7 if size == "small" else 3)
 
 
+@pytest.mark.parametrize("k", [20, 200])
+def test_many_eigenvectors(benchmark, k, affinity_of, exact_values):
+    """The second should take under 25 times as long as the first."""
+    affinity = affinity_of("small")
+    values = graph.eigenvectors(affinity, k, device="cpu")[0]
+    assert np.abs(values[1:VECTORS] / exact_values("small")[1:] - 1).max() < 0.01
+    benchmark.group = "many eigenvectors, small"
+    benchmark.pedantic(graph.eigenvectors, (affinity, k), {"device": "cpu"}, rounds=3)
+
+
 @pytest.mark.parametrize("size", ["small", "1mp"])
 def test_arpack(benchmark, size, affinity_of, exact_values, report):
     """At 1 MP this takes minutes: leave it out with ``-k "not (arpack and 1mp)"``."""

@@ -18,7 +18,7 @@ from gpuseg.backend import cpu
 from gpuseg.backend.blas import serial_blas
 from gpuseg.backend.devices import CPU
 from gpuseg.stages import spectral
-from gpuseg.stages.spectral import lobpcg, multilevel
+from gpuseg.stages.spectral import blocks, inverse_iteration, lobpcg, multilevel
 from gpuseg.stages.spectral.thresholded import ThresholdedGraph
 from tests import graphs
 
@@ -53,6 +53,45 @@ def test_hard_graphs(kind, criterion):
 )
 def test_every_device(device, kind, side, criterion):
     check(graphs.HARD[kind](np.random.default_rng(1), side), 2 if side > 20 else 5, criterion, device=device)
+
+
+@pytest.mark.parametrize("kind", graphs.HARD)
+def test_a_wide_block_on_hard_graphs(kind):
+    affinity = graphs.HARD[kind](np.random.default_rng(0), 26)
+    check(affinity, 50, "average_cut")
+    check(affinity, 50, tol=1e-7)
+
+
+def test_a_wide_block_on_every_device(device, monkeypatch):
+    monkeypatch.setattr(blocks, "WIDE", 4)
+    check(graphs.HARD["rough"](np.random.default_rng(1), 14), 5, device=device)
+
+
+def test_a_wide_block_finds_a_vector_that_the_coarse_levels_hide():
+    links = scipy.sparse.random(1600, 1600, 1.5 / 1600, random_state=0)
+    check(scipy.sparse.csr_array(links + links.T), 110, "average_cut")
+
+
+@pytest.mark.parametrize("is_overshot", [False, True])
+def test_many_vectors_take_a_few_cheap_steps(is_overshot, monkeypatch):
+    """A grid's values are known. A last level with fewer nodes than vectors must not change the method."""
+
+    def counted(backend, pencil, vectors, values):
+        for step in iterate(backend, pencil, vectors, values):
+            rows.append(len(vectors))
+            yield step
+
+    rows, iterate = [], inverse_iteration.iterate
+    monkeypatch.setattr(inverse_iteration, "iterate", counted)
+    monkeypatch.setattr(lobpcg, "iterate", None)
+    if is_overshot:
+        monkeypatch.setattr(multilevel, "NODES_PER_VECTOR", 2)
+    path = scipy.sparse.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(70, 70))
+    line = 2 - 2 * np.cos(np.arange(70) * np.pi / 70)
+    values = graph.eigenvectors(scipy.sparse.kronsum(path, path), 60, criterion="average_cut", device="cpu")[0]
+    assert_allclose(values, np.sort(np.add.outer(line, line), axis=None)[:60], rtol=0.01, atol=1e-12)
+    assert 2 <= rows.count(70 * 70) <= 8
+    assert rows.count(min(rows)) == (multilevel.STEPS_FROM_NOISE if is_overshot else 1)
 
 
 def test_a_cluster_of_values_that_straddles_k():

@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 
 LANES = 4
+WIDE = 48  # vectors
 
 
 def block_width(vectors: int) -> int:
@@ -22,6 +23,15 @@ def as_block(backend: Backend, vectors: Array) -> Array:
     block = backend.xp.zeros((len(vectors), block_width(vectors.shape[1])))
     block[:, : vectors.shape[1]] = vectors
     return block
+
+
+def gram_work(width: int) -> int:
+    """Return the work of a row, for bands that each make a ``(width, width)`` matrix.
+
+    A narrow block's bands fit in the cache. A wide one's stay much taller than wide, or those matrices would
+    outweigh the block itself.
+    """
+    return min(8 * width, 8 * WIDE * WIDE // width)
 
 
 def sum_over_bands(backend: Backend, rows: int, work_per_row: int, function: Callable[[slice], Array]) -> Array:

@@ -32,6 +32,10 @@ class Pencil(NamedTuple):
     #: So is a residual whose product with its preconditioned self is below this.
     noise: float
 
+    def shift_for(self, values: np.ndarray) -> float:
+        """Return a shift that is small beside the wanted values."""
+        return max(values[self.wanted - 1] / 8, self.floor)
+
 
 class Step(NamedTuple):
     values: np.ndarray
@@ -45,7 +49,7 @@ def iterate(backend: Backend, pencil: Pencil, vectors: Array, values: np.ndarray
     """Improve a block in place, step after step. ``values`` are guesses, and the block need not be orthogonal."""
     xp, (nodes, width) = backend.xp, vectors.shape
     search, previous, product, spare = (xp.empty((nodes, width)) for _ in range(4))
-    basis, bands = [vectors, search], backend.bands(nodes, 8 * width)
+    basis, bands = [vectors, search], backend.bands(nodes, blocks.gram_work(width))
 
     def gram_column(index: int, diagonal: Array | None = None) -> Array:
         """Return one block's products with those up to it. Given eigenvalues, leave its residual in ``product``."""
@@ -60,7 +64,7 @@ def iterate(backend: Backend, pencil: Pencil, vectors: Array, values: np.ndarray
             return xp.concatenate(parts)
 
         pencil.apply(basis[index], product)
-        return blocks.sum_over_bands(backend, nodes, 8 * width, of_band).reshape(2, -1, width)
+        return blocks.sum_over_bands(backend, nodes, blocks.gram_work(width), of_band).reshape(2, -1, width)
 
     def advance(band: slice) -> None:
         move = search[band] @ mix[1]
@@ -70,14 +74,14 @@ def iterate(backend: Backend, pencil: Pencil, vectors: Array, values: np.ndarray
         xp.add(vectors[band] @ mix[0], move, out=vectors[band])
 
     while True:
-        shift = max(values[pencil.wanted - 1] / 8, pencil.floor)
+        shift = pencil.shift_for(values)
         columns = [gram_column(0, backend.adopt(np.diag(values)))]
         pencil.precondition(product, shift, search, spare)
         columns += [gram_column(index) for index in range(1, len(basis))]
         stiffness, mass = _symmetric(CPU.adopt(xp.concatenate(columns, axis=1)))  # host sync: a few small matrices
         residuals = np.abs(np.diagonal(stiffness, width)[:width] - values * np.diagonal(mass, width)[:width])
         residuals[residuals < pencil.noise] = 0
-        values, coefficients = _rayleigh_ritz(stiffness, mass, residuals > 0, pencil.locked, shift)
+        values, coefficients = rayleigh_ritz(stiffness, mass, residuals > 0, pencil.locked, shift)
         mix = backend.adopt(coefficients.reshape(-1, width, width))
         backend.map(advance, bands)
         basis = [vectors, search, previous]
@@ -95,7 +99,7 @@ def _symmetric(columns: np.ndarray) -> np.ndarray:
     return np.triu(upper) + np.triu(upper, 1).transpose(0, 2, 1)
 
 
-def _rayleigh_ritz(
+def rayleigh_ritz(
     stiffness: np.ndarray, mass: np.ndarray, is_moving: np.ndarray, locked: int, shift: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the lowest values in the basis's span, and their vectors' coefficients.

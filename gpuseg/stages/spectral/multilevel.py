@@ -6,9 +6,9 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from gpuseg.backend import Array
+from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.spectral import blocks, lobpcg
+from gpuseg.stages.spectral import blocks, inverse_iteration, lobpcg
 from gpuseg.stages.spectral.coarsening import Level, coarsen
 from gpuseg.stages.spectral.graphs import SparseGraph, apply_links
 from gpuseg.stages.spectral.multigrid import VCycle
@@ -18,6 +18,9 @@ DENSE_NODES = 160
 NODES_PER_VECTOR = 5  # with fewer, a dense solve is cheaper
 GUARD_VECTORS = 2
 MOST_STEPS = 2000
+CHEAP_STEPS = 10  # of inverse iteration on a wide block; if that is not enough, LOBPCG converges faster
+HIDDEN_TOL = 1e-3  # inverse iteration draws a hidden vector out of noise slowly, so it must not stop early
+STEPS_FROM_NOISE = 4  # on a coarse level
 STANDSTILL = 20  # steps
 ROUNDING = 1e-15  # of the largest eigenvalue
 UNLOCKED_ROUNDING = 1e-13  # the same, where a value of 0 is not known beforehand and must be found
@@ -61,6 +64,17 @@ class Ladder:
             laplacian = last.links.laplacian.toarray()
             self.bottom = dense_pairs(backend, laplacian, last.mass, last.potential, null[: len(last.mass)])
 
+    @property
+    def gives_a_start(self) -> bool:
+        """A potential gathers vectors on a few nodes, which coarse levels do not see."""
+        if self.bottom is None or self.problem.ceiling is not None:
+            return False
+        widest = widest_block(self.problem.wanted)
+        return len(self.levels[-1].mass) >= widest or widest > blocks.WIDE  # noise fills up a wide block
+
+    def starts_cheaply(self, vectors: Array) -> bool:
+        return self.gives_a_start and vectors.shape[1] > blocks.WIDE
+
     def steps(self, depth: int, vectors: Array, values: np.ndarray) -> Iterator[lobpcg.Step]:
         """Improve one level's vectors in place."""
         graph, mass, potential, null, wanted, _ = self.problem
@@ -78,19 +92,29 @@ class Ladder:
         precondition = VCycle(backend, levels, self.bottom, vectors.shape[1]) if levels else jacobi
         rounding = self.floor, RESIDUAL_ROUNDING**2 * self.largest
         pencil = lobpcg.Pencil(apply, levels[0].mass if depth else mass, precondition, null.shape[1], wanted, *rounding)
-        return lobpcg.iterate(backend, pencil, vectors, values)
+        if self.starts_cheaply(vectors):
+            for step in islice(inverse_iteration.iterate(backend, pencil, vectors, values), CHEAP_STEPS):
+                values = step.values
+                yield step
+        yield from lobpcg.iterate(backend, pencil, vectors, values)
 
 
 def solve(problem: Problem, tol: float) -> tuple[np.ndarray, Array]:
     """Return at least the wanted values, on the host, and their vectors."""
-    backend, xp, mass = problem.graph.backend, problem.graph.backend.xp, problem.mass
+    backend, mass = problem.graph.backend, problem.mass
     ladder = Ladder(problem)
     values, vectors, is_trusted = _start(ladder)
     if not is_trusted:  # noise has a part of every eigenvector, so none can stay hidden
-        noise = backend.adopt(np.random.default_rng(0).standard_normal(vectors.shape))
-        vectors += 0.3 * noise / xp.sqrt(len(mass) * xp.maximum(mass, 1e-6 * mass.mean()))[:, None]
+        vectors += 0.3 * _noise(backend, mass, vectors.shape[1])
+        tol = min(tol, HIDDEN_TOL) if ladder.starts_cheaply(vectors) else tol
     vectors[:, : problem.null.shape[1]] = problem.null
     return _converge(ladder, ladder.steps(0, vectors, values), tol, is_trusted), vectors
+
+
+def _noise(backend: Backend, mass: Array, width: int) -> Array:
+    """Return random vectors of about unit length."""
+    xp, noise = backend.xp, backend.adopt(np.random.default_rng(0).standard_normal((len(mass), width)))
+    return noise / xp.sqrt(len(mass) * xp.maximum(mass, 1e-6 * mass.mean()))[:, None]
 
 
 def _start(ladder: Ladder) -> tuple[np.ndarray, Array, bool]:
@@ -98,20 +122,23 @@ def _start(ladder: Ladder) -> tuple[np.ndarray, Array, bool]:
     problem, levels = ladder.problem, ladder.levels
     backend, xp, wanted = problem.graph.backend, problem.graph.backend.xp, problem.wanted
     width, widest = blocks.block_width(wanted + GUARD_VECTORS), widest_block(wanted)
-    # A potential gathers vectors on a few nodes, which coarse levels do not see.
-    if ladder.bottom is None or problem.ceiling is not None or len(levels[-1].mass) < widest:
+    if ladder.bottom is None or not ladder.gives_a_start:
         return np.full(width, ladder.mean / 8), xp.zeros((len(problem.mass), width)), False
-    values = CPU.adopt(ladder.bottom[0][:widest])  # host sync: the values
-    vectors = xp.ascontiguousarray(ladder.bottom[1][:, :widest])
+    missing = max(widest - len(levels[-1].mass), 0)
+    values = np.pad(CPU.adopt(ladder.bottom[0][:widest]), (0, missing), "edge")  # host sync: the values
+    vectors = xp.zeros((len(levels[-1].mass), widest))
+    vectors[:, : widest - missing] = ladder.bottom[1][:, :widest]
     for depth in range(len(levels) - 2, 0, -1):
-        vectors = blocks.multiply(backend, levels[depth + 1].interpolation, vectors)
-        values = next(ladder.steps(depth, vectors, values)).values
+        vectors, steps = blocks.multiply(backend, levels[depth + 1].interpolation, vectors), 1
+        if missing and depth == len(levels) - 2:
+            vectors[:, -missing:], steps = _noise(backend, levels[depth].mass, missing), STEPS_FROM_NOISE
+        *_, (values, _, _) = islice(ladder.steps(depth, vectors, values), steps)
     last, is_rough = values[wanted - 1], levels[1].interpolation.nnz < ROUGH_ENTRIES * len(problem.mass)
     reach = (ROUGH_OVERTAKING if is_rough else OVERTAKING) * last
     rivals = int(np.count_nonzero(values < reach)) if last > ladder.floor else wanted
     width = max(width, blocks.block_width(rivals))
     vectors = blocks.multiply(backend, levels[1].interpolation, xp.ascontiguousarray(vectors[:, :width]))
-    return values[:width], vectors, rivals < widest and last < SMOOTH * ladder.mean
+    return values[:width], vectors, not missing and rivals < widest and last < SMOOTH * ladder.mean
 
 
 def _converge(ladder: Ladder, steps: Iterator[lobpcg.Step], tol: float, is_trusted: bool) -> np.ndarray:
