@@ -163,7 +163,7 @@ def test_nodata(through_tiff, nodata, dtype):
     pixels = np.ones((1, 3, 3), dtype)
     pixels[0, 0] = pixels[0, 1, 0] = float(nodata)
     image = through_tiff(pixels, photometric="rgb", extratags=[(42113, "s", 0, nodata)])
-    assert image.mask.tolist() == [[False, True, True]]
+    assert image.mask.tolist() == [[False, dtype == "u1", True]]
 
 
 def test_microscopy_axes_and_spacing(through_tiff):
@@ -308,11 +308,11 @@ def test_a_header_too_large_for_memory(tmp_path, monkeypatch):
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     (tmp_path / "a.png").write_bytes(png)
     assert "GB of memory" in refusal(tmp_path / "a.png")
-    tifffile.imwrite(tmp_path / "a.tif", RGB, metadata=None)
+    tifffile.imwrite(tmp_path / "a.tif", RGB, metadata=None, compression="zlib")
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
         for name in ("ImageWidth", "ImageLength", "RowsPerStrip"):
-            tiff.pages[0].tags[name].overwrite(10**6)
-    assert "3,000.00 GB of memory" in refusal(tmp_path / "a.tif")
+            tiff.pages[0].tags[name].overwrite(10**5)
+    assert "30.00 GB of memory" in refusal(tmp_path / "a.tif")
 
 
 def test_threads_do_not_share_errors(tmp_path):
@@ -324,7 +324,7 @@ def test_threads_do_not_share_errors(tmp_path):
 
 
 def test_importing_loads_no_decoder():
-    code = "import sys, gpuseg.io; print({'tifffile', 'OpenImageIO', 'imagecodecs', 'PIL'} & set(sys.modules))"
+    code = "import sys, gpuseg; print({'tifffile', 'OpenImageIO', 'imagecodecs', 'PIL', 'rasterio'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuseg.io import Image, ImageFileError, check_output, read_image, write_image, write_labels
 from gpuseg.io.blocks import write_blocks
-from gpuseg.io.write import atomic
+from gpuseg.io.replacing import atomic
 
 LABELS = np.arange(35, dtype="i4").reshape(5, 7)
 RGB = np.random.default_rng(0).integers(0, 256, (12, 17, 3), dtype="u1")

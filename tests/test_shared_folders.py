@@ -63,7 +63,7 @@ def test_another_run_finishes_first(suffix, monkeypatch):
         publish(*paths)
 
     monkeypatch.setenv("GPUSEG_THREADS", "2")
-    module, name = (write, "publish_file") if suffix == "tif" else (gpuseg.io.stores, "publish_folder")
+    module, name = gpuseg.io.replacing, "publish_file" if suffix == "tif" else "publish_folder"
     publish, arguments = getattr(module, name), ["felzenszwalb", "A", "-o", "out", "--format", suffix]
     monkeypatch.setattr(module, name, other_run_then_publish)
     error = run(f"felzenszwalb B -o out --format {suffix}", 1).stderr

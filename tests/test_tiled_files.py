@@ -140,8 +140,9 @@ def test_the_command_turns_to_tiles_when_memory_is_short(method, header_first, m
     monkeypatch.setattr("gpuseg.backend.room.UNCHECKED_BYTES", 0)
     monkeypatch.setattr(CpuBackend, "free_memory", lambda self: 10_000)
     if header_first:
-        monkeypatch.setattr("gpuseg.cli.file_job._SMALL_FILE", 0)
-        monkeypatch.setattr("gpuseg.cli.file_job.read_image", None)
+        monkeypatch.setattr("gpuseg.cli.file_job.in_memory", None)
+    else:
+        monkeypatch.setattr("gpuseg.cli.file_job.check_image_room", lambda *arguments: None)
     result = command(method.replace("_", "-"), "in.tif", "-o", "out.tif", "--json", "--device", "cpu")
     assert json.loads(result.stdout)["regions"] == expected.max()
     with tifffile.TiffFile("out.tif") as tiff:
@@ -161,8 +162,9 @@ def test_the_command_reads_and_writes_zarr():
     assert ("1 segmented" in result.stdout, "has been edited" in result.stderr) == (True, True)
     assert "it is an input" in command("felzenszwalb", "in/a.zarr", "-o", "in/a.zarr").stderr
     assert "did not write it" in command("felzenszwalb", "in/b.png", "-o", "in/a.zarr").stderr
-    assert "only felzenszwalb and mean-shift" in command("hierarchy", "in/a.zarr", "-o", "a.tif").stderr
-    assert "leave out --overlay" in command("felzenszwalb", "in/a.zarr", "-o", "a.tif", "--overlay").stderr
+    assert "leave out --overlay" in command("felzenszwalb", "in/a.zarr", "-o", "a.tif", "--overlay", "--tile=9").stderr
+    assert command("hierarchy", "in/a.zarr", "-o", "a.zarr", "--overlay").exit_code == 0
+    assert_array_equal(stored("a.zarr"), gpuseg.hierarchy(IMAGE).cut())
 
 
 @pytest.mark.parametrize("out", ["out.tif", "out.zarr"])

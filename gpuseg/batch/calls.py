@@ -10,6 +10,8 @@ from gpuseg.batch.job import Job, Work
 from gpuseg.batch.local import run_here
 from gpuseg.batch.sources import channel_axis_in_stack, check_is_batch, is_array, works_of
 from gpuseg.inputs.arrays import is_instance, take_array
+from gpuseg.inputs.labelled import stacked
+from gpuseg.io.xarrays import is_data_array
 
 
 def segment_batch(images: Any, method: str = "felzenszwalb", *, client: Any = None, **options: Any) -> Any:
@@ -18,7 +20,7 @@ def segment_batch(images: Any, method: str = "felzenszwalb", *, client: Any = No
     Parameters
     ----------
     images : stack, or iterable of images or paths
-        A NumPy, CuPy or PyTorch array of shape (N, H, W), (N, H, W, C) or (N, C, H, W); or images of any sizes.
+        A NumPy, CuPy, PyTorch or xarray array of shape (N, H, W), (N, H, W, C) or (N, C, H, W); or images of any sizes.
     method, client, **options
         As for :func:`iter_segment`.
 
@@ -37,6 +39,8 @@ def segment_batch(images: Any, method: str = "felzenszwalb", *, client: Any = No
         method == "hierarchy" and options.get("n_segments") is options.get("threshold") is None
     ):
         return list(iter_segment(images, method, client=client, **options))
+    if is_data_array(images):
+        return stacked(list(iter_segment(images, method, client=client, **options)), images)
     given = take_array("images", images)
     stack = images if is_instance(images, "numpy.ma", "MaskedArray") else given.array
     home = select_backend("cpu" if given.gpu is None else "cuda", given.gpu)

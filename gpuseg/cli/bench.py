@@ -22,7 +22,7 @@ from gpuseg.cli.outputs import check_replaceable
 from gpuseg.inputs import open_picture
 from gpuseg.io import ImageFileError, check_output, read_image, write_image
 from gpuseg.io.errors import file_errors, one_line, printable
-from gpuseg.io.write import check_folder
+from gpuseg.io.replacing import check_folder
 from gpuseg.methods import NAMES
 
 BUILT_IN = 8  # pictures

@@ -1,10 +1,9 @@
 """A batch job that goes from files to files, and leaves alone what is done or is not its own."""
 
 import hashlib
-import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -21,13 +20,14 @@ from gpuseg.cli.masks import read_mask
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable, is_done
 from gpuseg.cli.provenance import Provenance
 from gpuseg.inputs.axes import MOST_COLOURS, find_channel_axis, spatial_shape
-from gpuseg.inputs.files import unwrap
+from gpuseg.inputs.files import leading_choice, unwrap
 from gpuseg.inputs.picture import check_image_room
 from gpuseg.inputs.ranges import Range
 from gpuseg.inputs.sampling import Sample
-from gpuseg.io import Image, open_image, read_image, write_image, write_labels
+from gpuseg.io import Image, open_image, write_image, write_labels
+from gpuseg.io.choice import Choice
 from gpuseg.io.errors import file_errors, printable
-from gpuseg.io.lazy import open_on_disk
+from gpuseg.io.read import Paths, frames_of, in_memory, made_of
 from gpuseg.io.stamps import list_store
 from gpuseg.io.stores import is_store
 from gpuseg.io.temporary import checked_before_replacing
@@ -35,14 +35,13 @@ from gpuseg.shared_range import pooled_range, sample_image
 from gpuseg.tiled.job import METHODS as TILED
 
 #: Raise it with each change to the results of unchanged options, so that older outputs do not count as done.
-_REVISION = 2
-_SMALL_FILE = 1 << 18  # bytes; reading the header of a smaller file twice would cost more than it saves
+_REVISION = 3
 _DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
 
 
 class FileOptions(NamedTuple):
     layout: Layout
-    page: int | None
+    choice: Choice
     volume: bool
     mask: Path | None
     overwrite: bool
@@ -54,6 +53,10 @@ class FileOptions(NamedTuple):
 
 class NeedsTiles(ValueError):
     """A file is not to be segmented whole."""
+
+
+class NeedsFrames(ValueError):
+    """A file is a time series."""
 
 
 class Target(NamedTuple):
@@ -72,6 +75,14 @@ class Task:
     outputs: list[Path] = field(default_factory=list)
     #: The outputs that are missing or out of date.
     due: list[Target] = field(default_factory=list)
+    #: The files of further bands.
+    stacked: list[Path] = field(default_factory=list)
+    #: Every file that is read for it.
+    inputs: list[Path] = field(default_factory=list)
+
+    @property
+    def source(self) -> Paths:
+        return [self.path, *self.stacked] if self.stacked else self.path
 
 
 class Outcome(NamedTuple):
@@ -80,6 +91,8 @@ class Outcome(NamedTuple):
     shape: tuple[int, ...]
     data_range: Range
     device: str
+    #: Of a time series, whose regions are those of all frames, and whose shape and range are those of the first.
+    frame_ranges: tuple[Range, ...] = ()
 
 
 class FileJob(Job):
@@ -93,21 +106,25 @@ class FileJob(Job):
     def __init__(self, method: str, options: dict[str, Any], files: FileOptions) -> None:
         super().__init__(method, options)
         self.files, self.mask = files, read_mask(files.mask) if files.mask else None
-        reading = self.channel_axis, files.page, files.volume, files.mask and _digest(files.mask)
+        reading = self.channel_axis, files.choice, files.volume, files.mask and _digest(files.mask)
         self._recipe = repr((__version__, _REVISION, method, sorted(self.options.items()), reading))
 
-    def share_range(self, paths: Sequence[str]) -> None:
+    def share_range(self, sources: Sequence[Paths]) -> None:
         """Fit one data range to all these files. One that cannot be read is left to fail at its own turn."""
 
-        def sample(path: str) -> tuple[Sample, np.dtype] | None:
-            with suppress(OSError, ValueError, TypeError), open_image(path, page=self.files.page) as image:
-                return sample_image(self.one_picture(image), self.channel_axis, self.mask)
-            return None
+        def sample(source: Paths) -> list[tuple[Sample, np.dtype]]:
+            with suppress(OSError, ValueError, TypeError), self.opened(source) as image:
+                frames = frames_of(image) if self._is_time_series(image) else [image]
+                return [sample_image(self.one_picture(frame), self.channel_axis, self.mask) for frame in frames]
+            return []
 
-        with closing(stream_on_threads(sample, paths, ahead=get_threads() + 1)) as samples:
-            readable = filter(None, samples)
+        with closing(stream_on_threads(sample, sources, ahead=get_threads() + 1)) as samples:
+            readable = chain.from_iterable(samples)
             first = next(readable, None)
             self.data_range = pooled_range(chain([first], readable)) if first else None
+
+    def opened(self, source: Paths) -> AbstractContextManager[Image]:
+        return open_image(source, **self.files.choice._asdict())
 
     def parts(self, kind: str) -> list[str]:
         """Return what tells apart the files of one kind. Drawings go with the labels."""
@@ -135,7 +152,9 @@ class FileJob(Job):
 
     def load(self, work: Work) -> None:
         task: Task = work.task
-        content = _digest(task.path)  # before it is read, so that a change meanwhile counts as a newer input
+        # This comes before the reading, so that a change meanwhile counts as a newer input.
+        task.inputs = made_of(task.source)
+        content = " ".join(map(_digest, task.inputs))
         for kind, number, part, path in self._places(task):
             recipe = self._recipe, self.data_range, kind, part
             target = Target(kind, number, path, Provenance.of(recipe, content, task.path, path))
@@ -143,16 +162,22 @@ class FileJob(Job):
             if self.files.overwrite or not (self.files.resume and is_done(path, target.provenance)):
                 self._check_replaceable(task, target)
                 task.due.append(target)
-        if task.due:
-            self._check_whole(task)
-            work.source, work.mask = self.one_picture(read_image(task.path, page=self.files.page)), self.mask
-        else:
-            work.settle()
+        if not task.due:
+            return work.settle()
+        with self.opened(task.source) as image:
+            self.load_opened(work, image)
+
+    def load_opened(self, work: Work, image: Image) -> None:
+        if self._is_time_series(image):
+            raise NeedsFrames
+        image = self.one_picture(image)
+        self._check_whole(image)
+        work.source, work.mask = in_memory(image, work.task.source), self.mask
 
     def _check_replaceable(self, task: Task, target: Target) -> None:
         # A file that the user names may come from any input. One that is named after its input may not.
         owner = target.provenance if target.kind in self.files.layout.endings else None
-        check_replaceable(target.path, self.files.overwrite, filter(None, (task.path, self.files.mask)), owner)
+        check_replaceable(target.path, self.files.overwrite, filter(None, (*task.inputs, self.files.mask)), owner)
 
     @contextmanager
     def writing(self, task: Task, target: Target) -> Iterator[str]:
@@ -162,25 +187,25 @@ class FileJob(Job):
         with checked_before_replacing(lambda: self._check_replaceable(task, target)):
             yield target.provenance.digest
 
-    def _check_whole(self, task: Task) -> None:
+    def _check_whole(self, image: Image) -> None:
         """Turn to tiles before any pixel is read, if the request or the file's header calls for them."""
-        if is_store(task.path) or any(target.path.suffix.lower() == ".zarr" for target in task.due):
-            raise NeedsTiles("only felzenszwalb and mean-shift read and write Zarr")
         if self.files.tile:
             raise NeedsTiles
-        if self.method not in TILED or not task.path.is_file() or task.path.stat().st_size < _SMALL_FILE:
+        if self.method not in TILED or type(image.pixels) is np.ndarray:
             return
-        with open_on_disk(task.path, self.files.page) as image:
-            if image:
-                shape, backend = image.pixels.shape, select_backend(self.device)
-                axis = find_channel_axis(shape, unwrap(self.one_picture(image), self.channel_axis).channel_axis)
-                spatial = spatial_shape(shape, axis)
-                need = TILED[self.method].whole_bytes(len(spatial), 1 if axis is None else shape[axis])
-                try:
-                    with backend.active():
-                        check_image_room(backend, spatial, need)
-                except ValueError as error:  # more pixels than one call can number
-                    raise NeedsTiles(str(error)) from error
+        shape, backend = image.shape, select_backend(self.device)
+        axis = find_channel_axis(shape, unwrap(image, self.channel_axis).channel_axis)
+        spatial = spatial_shape(shape, axis)
+        need = TILED[self.method].whole_bytes(len(spatial), 1 if axis is None else shape[axis])
+        try:
+            with backend.active():
+                check_image_room(backend, spatial, need)
+        except ValueError as error:  # more pixels than one call can number
+            raise NeedsTiles(str(error)) from error
+
+    def _is_time_series(self, image: Image) -> bool:
+        leading = image.tags["axes"].rstrip("SC")[:-2]
+        return self.channel_axis == "auto" and (leading in ("TZ", "ZT") or (leading == "T" and not self.files.volume))
 
     def one_picture(self, image: Image) -> Image:
         """Refuse a file of several pages, unless they make a volume."""
@@ -193,14 +218,20 @@ class FileJob(Job):
         pages = shape[: max(axes.find("YX"), 0)]
         if not pages or axes.startswith("ZYX") or self.channel_axis != "auto":
             return image
-        if self.files.volume and len(pages) == 1:
-            return image._replace(tags=image.tags | {"axes": "Z" + axes[1:]})
+        if self.files.volume and len(pages) == 1:  # an axis that has a name keeps it
+            return image._replace(tags=image.tags | {"axes": axes.replace("I", "Z"), "volume": True})
         volume = ", or pass --volume to segment them as one" if len(pages) == 1 else ""
-        raise ValueError(f"it holds {math.prod(pages)} pages or frames; choose one with --page N, from 0{volume}")
+        count, things, option = leading_choice(image)
+        raise ValueError(f"it holds {count} {things}; choose one with --{option} N, from 0{volume}")
 
     def finish(self, work: Work) -> None:
-        made = work.result if isinstance(work.result, dict) else {LABELS: [work.result]}
-        picture = work.picture
+        for target, array in self.results(work):
+            self.write(work.task, target, array, work.source)
+        work.settle(self.outcome(work))
+
+    def results(self, work: Work) -> Iterator[tuple[Target, np.ndarray]]:
+        """Yield what goes into each output that is due."""
+        made, picture = _made(work), work.picture
         assert picture
         for target in work.task.due:
             kind, number, path, _ = target
@@ -213,10 +244,23 @@ class FileJob(Job):
                     array = _levels_for(path, array)
                 if kind != LABELS and array.shape == picture.shape and path.suffix.lower() != ".npy":
                     array = array[..., None]  # so that a grey volume's last axis is not taken for bands
-            with self.writing(work.task, target) as stamp:
-                (write_labels if kind == LABELS else write_image)(path, array, like=work.source, stamp=stamp)
-        regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in made[LABELS]]
-        work.settle(Outcome(regions, picture.shape, picture.data_range, select_backend(self.device).name))
+            yield target, array
+
+    def write(self, task: Task, target: Target, array: np.ndarray, like: Image) -> None:
+        with self.writing(task, target) as stamp:
+            if target.kind != LABELS:
+                return write_image(target.path, array, like=like, stamp=stamp)
+            missing = self.options["start_label"] - 1
+            write_labels(target.path, array, like=like, nodata=missing if array.min() == missing else None, stamp=stamp)
+
+    def outcome(self, work: Work) -> Outcome:
+        assert work.picture
+        regions = [int(labels.max()) - self.options["start_label"] + 1 for labels in _made(work)[LABELS]]
+        return Outcome(regions, work.picture.shape, work.picture.data_range, select_backend(self.device).name)
+
+
+def _made(work: Work) -> dict[str, list[Any]]:
+    return work.result if isinstance(work.result, dict) else {LABELS: [work.result]}
 
 
 def _levels_for(path: Path, values: np.ndarray) -> np.ndarray:

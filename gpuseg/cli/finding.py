@@ -15,6 +15,7 @@ SUFFIXES = frozenset(
     """
     .apng .bmp .btf .cin .dds .dib .dpx .exr .fits .gif .hdr .j2k .jfif .jp2 .jpe .jpeg .jpg .jxl .mpo .npy
     .pbm .pfm .pgm .png .pnm .ppm .psd .sgi .svs .tf8 .tga .tif .tiff .webp .avif .heic .heif .zarr
+    .hif .ndpi .nitf .ntf .qptiff .vrt
     """.split()  # noqa: SIM905
 )
 
@@ -25,6 +26,8 @@ class Found:
     root: Path = field(default_factory=Path)
     #: Absolute and sorted. Plain strings, as there may be millions.
     files: list[str] = field(default_factory=list)
+    #: The files whose bands join those of the one picture, in order.
+    stacked: list[str] = field(default_factory=list)
     #: Files that are hidden, not pictures by their extension, or written by gpuseg.
     ignored: int = 0
     #: Each input that could not be looked through, and a line that says why.
@@ -68,6 +71,14 @@ def find_pictures(inputs: Sequence[str]) -> Found:
     if not (found.files or found.problems):
         found.problems.append((inputs[0], f"there is no picture in {', '.join(map(printable, inputs))}"))
     return found
+
+
+def find_bands(inputs: Sequence[str]) -> Found:
+    """List the files of one scene in the order of the inputs, and those of a folder or a glob by name."""
+    parts = [find_pictures([text]) for text in inputs]
+    files = [file for part in parts for file in part.files]
+    problems, ignored = [problem for part in parts for problem in part.problems], sum(part.ignored for part in parts)
+    return Found(problems=problems) if problems else Found(parts[0].root, files[:1], files[1:], ignored)
 
 
 def _is_folder(path: Path) -> bool:

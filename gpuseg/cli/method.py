@@ -2,6 +2,7 @@
 
 import errno
 import inspect
+import warnings
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from gpuseg.backend.notices import on_first_compile
 from gpuseg.batch.calls import run
 from gpuseg.batch.job import Work
 from gpuseg.cli.errors import as_one_line
-from gpuseg.cli.file_job import FileJob, FileOptions, Task
-from gpuseg.cli.finding import Found, absolute, find_pictures, is_one_file
+from gpuseg.cli.file_job import FileJob, FileOptions, NeedsFrames, Task
+from gpuseg.cli.finding import Found, absolute, find_bands, find_pictures, is_one_file
+from gpuseg.cli.frames import segment_frames
 from gpuseg.cli.options import (
     CHANNEL_AXIS,
     DATA_RANGE,
@@ -29,9 +31,10 @@ from gpuseg.cli.options import (
 from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
 from gpuseg.cli.report import Report
 from gpuseg.cli.tiles import segment_in_tiles, wants_tiles
+from gpuseg.io.choice import Choice
 from gpuseg.io.errors import one_line
+from gpuseg.io.replacing import destination
 from gpuseg.io.temporary import remove_abandoned
-from gpuseg.io.write import destination
 from gpuseg.methods import method_named
 from gpuseg.tiled.job import METHODS as TILED
 
@@ -76,12 +79,12 @@ def method_command(method: str, *own_options: click.Option, job: type[FileJob] =
         help=(function.__doc__ or "").partition("\n")[0] + _USAGE,
         params=[
             click.Argument(["inputs"], nargs=-1, required=True, metavar="INPUT..."),
-            option("output", "-o", required=True, metavar="OUTPUT", help="A .tif, .png or .npy file, or a folder."),
+            option("output", "-o", required=True, metavar="OUTPUT", help="A .tif, .png, .npy or .zarr, or a folder."),
             *own_options,
             *([_SPACING] if "spacing" in parameters else []),
             *(_output_option(output) for output in outputs),
             *(_TILE_OPTIONS if method in TILED else []),
-            *_shared_options(["tif", "png", "npy"] + ["zarr"] * (method in TILED)),
+            *_shared_options(),
         ],
     )
 
@@ -91,12 +94,18 @@ def _output_option(output: Output) -> click.Option:
     return option(output.name, is_flag=False, flag_value="", default=None, metavar="[PATH]", help=text)
 
 
-def _shared_options(formats: list[str]) -> list[click.Option]:
-    label_formats, picture_formats = click.Choice(formats), click.Choice(["png", "jpg", "tif"])
+def _shared_options() -> list[click.Option]:
+    label_formats = click.Choice(["tif", "ome.tif", "png", "npy", "zarr", "ome.zarr"])
+    picture_formats = click.Choice(["png", "jpg", "tif"])
     return [
         option("format", type=label_formats, default="tif", help="Of the label files in a folder."),
         option("picture_format", type=picture_formats, default="png", help="Of pictures that are given no name."),
         option("page", type=whole_number(), help="The page or frame to read, counting from 0."),
+        option("time", type=whole_number(), help="The time point to read, from 0. By default, each in turn."),
+        option("channels", type=several(whole_number()), help="The channels or bands to read, counting from 0."),
+        option("level", type=whole_number(), help="The level of a pyramid to read. 0 is the finest."),
+        option("series", type=whole_number(), help="The image to read from a file of several, counting from 0."),
+        option("stack", is_flag=True, help="Take the inputs, in this order, as the bands of one scene."),
         option("volume", is_flag=True, help="Take a file's pages, or an array's first axis, as a volume's slices."),
         option("mask", type=click.Path(path_type=Path), help="A picture that is black where pixels are left out."),
         option("data_range", type=DATA_RANGE, help=_DATA_RANGE_HELP),
@@ -120,7 +129,7 @@ def _run_command(
     output: str,
     format: str,
     picture_format: str,
-    page: int | None,
+    stack: bool,
     volume: bool,
     mask: Path | None,
     scheduler: str | None,
@@ -130,26 +139,29 @@ def _run_command(
     scratch: Path | None = None,
     **options: Any,
 ) -> None:
-    with ExitStack() as stack:
+    choice = Choice(*map(options.pop, Choice._fields))
+    with ExitStack() as opened:
         with as_one_line():
-            layout = lay_out(output, wanted, is_one_file(inputs), format, picture_format)
+            layout = lay_out(output, wanted, stack or is_one_file(inputs), format, picture_format)
             one_file = LABELS not in layout.endings
             client = None
             if scheduler:
-                client = stack.enter_context(_connect(scheduler))
+                client = opened.enter_context(_connect(scheduler))
                 layout = layout._replace(places={kind: path.absolute() for kind, path in layout.places.items()})
                 mask = mask and mask.absolute()
             else:
                 select_backend(options["device"])
-            files = FileOptions(layout, page, volume, mask, overwrite, not one_file, tile, scratch)
+            files = FileOptions(layout, choice, volume, mask, overwrite, not one_file, tile, scratch)
             job = kind_of_job(method, options, files)
-            found = find_pictures(inputs)
+            found = find_bands(inputs) if stack else find_pictures(inputs)
             if mask and len(found.files) > 1 and str(absolute(mask)) in found.files:
                 found.files.remove(str(absolute(mask)))
             if options["data_range"] == SHARED:
-                job.share_range(found.files)
-        report = stack.enter_context(closing(Report(len(found.files), found.ignored, one_file, as_json)))
-        stack.enter_context(on_first_compile(lambda: report.say(_COMPILING)))
+                job.share_range([[*found.files, *found.stacked]] if found.stacked else found.files)
+        report = opened.enter_context(closing(Report(len(found.files), found.ignored, one_file, as_json)))
+        opened.enter_context(on_first_compile(lambda: report.say(_COMPILING)))
+        opened.enter_context(warnings.catch_warnings())
+        warnings.showwarning = report.warn
         try:
             _segment_files(job, found, client, report)
         except KeyboardInterrupt:
@@ -166,7 +178,7 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
 
     def work_for(path: Path) -> Work:
         shortest = path.relative_to(here) if client is None and path.is_relative_to(here) else path
-        task = Task(shortest, path.relative_to(found.root))
+        task = Task(shortest, path.relative_to(found.root), stacked=list(map(Path, found.stacked)))
         return Work(None, task=task).attempt(lambda work: job.claim(task, taken))
 
     for problem in found.problems:
@@ -175,7 +187,9 @@ def _segment_files(job: FileJob, found: Found, client: Any, report: Report) -> N
         for work in works:
             # A file in tiles can be too large for a disk that has room for all the others.
             disk_is_full = getattr(work.error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-            if wants_tiles(job, work):
+            if isinstance(work.error, NeedsFrames):
+                work = segment_frames(job, work.task, client)
+            elif wants_tiles(job, work):
                 work = segment_in_tiles(job, work.task, client)
             report.add(work.task, work.result, work.error)
             folders.update(destination(path).parent for path in work.task.outputs)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 import time
 from collections import Counter
@@ -28,6 +29,7 @@ class Report:
         self._pixels = self._regions = 0
         self._devices: set[str] = set()
         self._ranges: set[Range] = set()
+        self._warnings: set[str] = set()
         self._start = time.perf_counter()
         self._bar = tqdm(total=files, unit="image", leave=False, disable=one_file or None)
         if as_json:
@@ -35,6 +37,12 @@ class Report:
 
     def say(self, line: str) -> None:
         self._bar.write(line, file=sys.stderr)
+
+    def warn(self, message: Warning | str, *place: Any, **more: Any) -> None:
+        """Show a warning as one line, and only once."""
+        if str(message) not in self._warnings:
+            self._warnings.add(str(message))
+            self.say(f"Warning: {message}")
 
     def problem(self, path: str, line: str) -> None:
         self.say(f"Error: {line}")
@@ -45,20 +53,24 @@ class Report:
         self._left -= 1
         outputs = list(map(str, task.outputs))
         if error is not None:
-            line = str(error).replace("read one with page=N,", "choose one with --page N,")
+            line = re.sub(r"with (page|series|channels)=\[?N\]?", r"with --\1 N", str(error))
             if not isinstance(error, ImageFileError):
                 line = f"cannot segment {printable(task.path)}: {one_line(error)}"
+                line = re.sub(
+                    r"channel_axis=(-?\d|None) if", lambda found: f"--channel-axis {found[1].lower()} if", line
+                )
             self.problem(str(task.path), line)
         elif outcome is None:
             self._record("skipped", str(task.path), outputs=outputs)
         else:
             regions = outcome.regions[0] if len(outcome.regions) == 1 else outcome.regions
-            self._record("done", str(task.path), outputs=outputs, **outcome._asdict() | {"regions": regions})
-            self._pixels += math.prod(outcome.shape)
+            facts = {name: value for name, value in outcome._asdict().items() if value != ()}
+            self._record("done", str(task.path), outputs=outputs, **facts | {"regions": regions})
+            self._pixels += math.prod(outcome.shape) * (len(outcome.frame_ranges) or 1)
             self._regions += outcome.regions[0]
             self._devices.add(outcome.device)
             if len(self._ranges) <= MOST_RANGES:
-                self._ranges.add(outcome.data_range)
+                self._ranges.update(outcome.frame_ranges or [outcome.data_range])
             if self._one_file and not self._as_json:
                 click.echo(self._one_line(task, outcome))
 
@@ -83,6 +95,7 @@ class Report:
     def _one_line(self, task: Task, outcome: Outcome) -> str:
         regions = ", ".join(f"{count:,}" for count in outcome.regions)
         size = " × ".join(map(str, reversed(outcome.shape))) + " volume" * (len(outcome.shape) > 2)
+        size = f"{len(outcome.frame_ranges):,} frames of {size}" if outcome.frame_ranges else size
         return (
             f"{printable(task.path)}: {regions} region{'s' * (outcome.regions != [1])} "
             f"({size}, {self._range_text()}) on {outcome.device} in {self._seconds():.2f} s"

@@ -1,4 +1,4 @@
-"""Files that the command segments in tiles: Zarr stores, and whatever is too large for the device's memory."""
+"""Files that the command segments in tiles: whatever is too large for the device's memory."""
 
 import signal
 import sys
@@ -10,10 +10,10 @@ from typing import Any
 from gpuseg.batch.job import Work
 from gpuseg.cli.file_job import FileJob, NeedsTiles, Outcome, Task
 from gpuseg.cli.outputs import LABELS
-from gpuseg.io import open_image
+from gpuseg.io import Image
 from gpuseg.io.blocks import check_block_output, write_blocks
+from gpuseg.io.replacing import destination
 from gpuseg.io.temporary import remove_abandoned
-from gpuseg.io.write import destination
 from gpuseg.tiled.job import METHODS, TiledJob
 
 
@@ -28,28 +28,29 @@ def segment_in_tiles(job: FileJob, task: Task, client: Any) -> Work:
     return Work(None, task=task).attempt(lambda work: work.settle(_segment(job, task, client)))
 
 
-def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
+def tiled_job(job: FileJob, task: Task, image: Image, client: Any) -> TiledJob:
     for target in task.due:
         if target.kind != LABELS:
             raise ValueError(f"it goes in tiles, which give only labels; leave out --{target.kind.replace('_', '-')}")
-    path = task.due[0].path
     shared = {"channel_axis": job.channel_axis, "mask": job.mask, "data_range": job.data_range, "device": job.device}
-    with (
-        _ending_cleanly(),
-        job.writing(task, task.due[0]) as stamp,
-        open_image(task.path, page=job.files.page) as opened,
-    ):
+    return TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
+
+
+def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
+    path = task.due[0].path
+    with ending_cleanly(), job.writing(task, task.due[0]) as stamp, job.opened(task.source) as opened:
+        image = job.one_picture(opened)
+        tiled = tiled_job(job, task, image, client)
         check_block_output(path)
         remove_abandoned(destination(path).parent)  # a killed run's output may take the room that this one needs
-        image = job.one_picture(opened)
-        tiled = TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
         with tiled.labels(job.files.scratch or path.parent) as labels:
-            write_blocks(path, labels, like=image, stamp=stamp)
+            nodata = tiled.start_label - 1 if tiled.source.has_missing else None
+            write_blocks(path, labels, like=image, nodata=nodata, stamp=stamp)
     return Outcome([labels.regions], labels.shape, tiled.data_range, tiled.workers.backend.name)
 
 
 @contextmanager
-def _ending_cleanly() -> Iterator[None]:
+def ending_cleanly() -> Iterator[None]:
     """Take ``kill`` as Ctrl-C, so that a large output which is half written is removed."""
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -30,10 +30,18 @@ def _guess(shape: tuple[int, ...]) -> int | None:
         return None
     if len(shape) == 3 and min(shape[0], shape[2]) <= MOST_COLOURS:
         return 2 if shape[2] <= MOST_COLOURS else 0
-    if len(shape) in (3, 4):
+    if len(shape) == 3:
+        first, last = "channel_axis=0 if its first axis holds bands", "channel_axis=-1 if its last axis holds bands"
+        likely, other = (first, last) if shape[0] < shape[2] else (last, first)
         raise ValueError(
-            f"image has shape {shape}, which could be several things; pass channel_axis=-1 if its last axis holds "
-            "bands, channel_axis=None if it is a volume, or use segment_batch for a stack of images"
+            f"image has shape {shape}, which could be several things; pass {likely}, {other}, "
+            "or channel_axis=None if it is a volume; or use segment_batch for a stack of images"
+        )
+    if len(shape) == 4:
+        axis = min((3, 1, 0), key=lambda axis: shape[axis] > MOST_COLOURS and shape[axis])
+        raise ValueError(
+            f"image has shape {shape}, which could be several things; use segment_batch for a stack of images, "
+            f"or pass channel_axis={-1 if axis == 3 else axis} if it is one volume with {shape[axis]} channels"
         )
     raise ValueError(f"image has shape {shape}; give (rows, columns) or (rows, columns, channels)")
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacing, spatial_shape
 from gpuseg.inputs.default_range import choose_range
 from gpuseg.inputs.files import unwrap
+from gpuseg.inputs.labelled import Labelled
 from gpuseg.inputs.sampling import Lattice, Sample, sample_patches
 from gpuseg.inputs.survey import Survey, combine, present, survey_box
 
@@ -162,6 +164,10 @@ def open_picture(
     if isinstance(image, Picture):
         return reopen(image, bytes_per_pixel, spacing)
     image, channel_axis, masks, spacing = unwrap(image, channel_axis, mask, spacing)
+    frame = image.frame if isinstance(image, Labelled) else None
+    if frame:
+        image, present = image.load()
+        masks += [] if present is None or present.all() else [present]
     given = take_array("image", image)
     axis = find_channel_axis(given.array.shape, channel_axis)
     if is_instance(image, "numpy.ma", "MaskedArray") and image.mask.any():
@@ -182,8 +188,18 @@ def open_picture(
             backend, pixels, axis, mask, complete, (0, 255), spacing, given.give_back, _restorer(image, given)
         )
         chosen, fitted = choose_range(picture, wish)
+        is_whole = complete or not frame or bool(picture.present(picture.box).all())
+    if frame:
+        picture = picture._replace(
+            give_back=partial(_framed, partial(frame.around, is_complete=is_whole), given.give_back),
+            restore=partial(_framed, frame.around_pixels, picture.restore),
+        )
     saturates = not largest * 255 <= ranges.LARGEST_VALUE / 2 * float(np.min(np.subtract(chosen[1], chosen[0])))
     return picture._replace(data_range=chosen, fitted=fitted, saturates=saturates)
+
+
+def _framed(frame: Callable[[Any], Any], give_back: Callable[[Array], Any], result: Array) -> Any:
+    return frame(give_back(result))
 
 
 def without_constant_channels(picture: Picture) -> Picture:

@@ -1,9 +1,8 @@
 """Read pictures from files, and write labels and pictures to them."""
 
 from .image import Image, ImageFileError
-from .lazy import open_image
 from .pil import from_pil
-from .read import read_image
+from .read import open_image, read_image
 from .write import check_output, write_image, write_labels
 
 __all__ = [

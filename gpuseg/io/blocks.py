@@ -17,9 +17,10 @@ from gpuseg.boxes import Tiling
 
 from .errors import file_errors
 from .image import Image
+from .like import Description, describe, is_ome_name, ome_zarr_attributes, tiff_options, warn_of_loss, zarr_attributes
+from .replacing import atomic, atomic_store, check_folder, mode_to_keep
 from .stamps import add_stamp, stamp_store
-from .stores import atomic_store, import_zarr, is_store
-from .write import atomic, check_folder, mode_to_keep, tiff_options
+from .stores import import_zarr, is_store
 
 BLOCK_PIXELS = 1 << 22
 _SUFFIXES = (".tif", ".tiff", ".zarr", ".npy")
@@ -43,21 +44,27 @@ def check_block_output(path: Path) -> None:
         mode_to_keep(path)
 
 
-def write_blocks(path: Path, labels: Any, *, like: Image | None = None, stamp: str | None = None) -> None:
-    """Write a tiled BigTIFF, a Zarr array or an NPY file. It appears whole or not at all."""
+def write_blocks(
+    path: Path, labels: Any, *, like: Image | None = None, nodata: int | None = None, stamp: str | None = None
+) -> None:
+    """Write a tiled BigTIFF, a Zarr store or an NPY file. It appears whole or not at all."""
     check_block_output(path)
-    suffix = path.suffix.lower()
+    suffix, about = path.suffix.lower(), describe(like, labels.shape)
     with file_errors("write", path):
         if suffix == ".zarr":
             with atomic_store(path) as store:
-                _write_store(store, labels)
+                _write_store(store, labels, about, is_ome_name(path) or "ome_zarr" in about.tags, nodata)
                 if stamp is not None:
                     stamp_store(store, stamp)
-            return
-        with atomic(path) as file:
-            _write_npy(file, labels) if suffix == ".npy" else _write_tiff(file, labels, like)
-            if stamp is not None:
-                add_stamp(file, stamp)
+        else:
+            with atomic(path) as file:
+                if suffix == ".npy":
+                    _write_npy(file, labels)
+                else:
+                    _write_tiff(file, labels, tiff_options(path, labels, False, about, nodata))
+                if stamp is not None:
+                    add_stamp(file, stamp)
+    warn_of_loss(path, about)
 
 
 def copy_blocks(labels: Any, target: Any) -> None:
@@ -74,25 +81,46 @@ def copy_blocks(labels: Any, target: Any) -> None:
             write(box, block)
 
 
-def _write_store(store: Path, labels: Any) -> None:
-    chunks = tuple(map(min, _CHUNKS[len(labels.shape)], labels.shape))
-    layout = {"shape": labels.shape, "dtype": labels.dtype, "chunks": chunks, "config": {"write_empty_chunks": True}}
-    target = run_to_end(partial(import_zarr().create_array, store, **layout))
+def _write_store(store: Path, labels: Any, about: Description, is_ome: bool, nodata: int | None) -> None:
+    """Write a bare array, or an OME-Zarr label image in the version of the image that it was made from."""
+    zarr, version, folder = import_zarr(), about.tags.get("ome_zarr", 3), store
+    attributes = zarr_attributes(about) | ({} if nodata is None else {"_FillValue": nodata})
+    if is_ome:
+        about, folder = about.with_names(), store / "0"
+        run_to_end(
+            partial(zarr.create_group, store, zarr_format=version, attributes=ome_zarr_attributes(about, version))
+        )
+    space = about.axes.lstrip("T")[-3:]
+    sides = (1,) * (len(about.axes) - len(space)) + _CHUNKS[len(space)]
+    layout = {"shape": labels.shape, "dtype": labels.dtype, "chunks": tuple(map(min, sides, labels.shape))}
+    if version == 2:
+        layout |= {"zarr_format": 2, "chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    elif about.is_named and len(about.axes) > 1:
+        layout["dimension_names"] = list(about.axes.lower())
+    target = run_to_end(
+        partial(zarr.create_array, folder, attributes=attributes, config={"write_empty_chunks": True}, **layout)
+    )
     copy_blocks(labels, target)
     # Zarr makes a folder again if it is deleted, and reads a missing chunk as zeros.
-    if not is_store(store) or sum(path.is_file() for path in store.glob("c/**/*")) != target.nchunks:
+    chunks = sum(path.is_file() for path in folder.rglob("[0-9]*"))
+    if not (is_store(store) and is_store(folder)) or chunks != target.nchunks:
         raise ValueError("another program removed part of its temporary folder")
 
 
 def _write_npy(file: BinaryIO, labels: Any) -> None:
     shape = labels.shape
     np.lib.format.write_array_header_1_0(file, {"descr": labels.dtype.str, "fortran_order": False, "shape": shape})
+    file.writelines(block.data for block in in_raster_order(labels))
+
+
+def in_raster_order(labels: Any) -> Iterator[np.ndarray]:
+    """Yield blocks that, laid end to end, are the array."""
+    shape = labels.shape
     sides = [max(BLOCK_PIXELS // math.prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
-    for box in Tiling.regular(shape, sides).boxes:
-        file.write(labels[box].data)
+    return (np.ascontiguousarray(labels[box]) for box in Tiling.regular(shape, sides).boxes)
 
 
-def _write_tiff(file: BinaryIO, labels: Any, like: Image | None) -> None:
+def _write_tiff(file: BinaryIO, labels: Any, options: dict[str, Any]) -> None:
     import tifffile
 
     shape = labels.shape
@@ -112,5 +140,5 @@ def _write_tiff(file: BinaryIO, labels: Any, like: Image | None) -> None:
         bigtiff=True,
         maxworkers=get_threads(),
         buffersize=8 * BLOCK_PIXELS,
-        **tiff_options(shape, False, like),
+        **options,
     )

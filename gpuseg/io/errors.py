@@ -44,7 +44,7 @@ def file_errors(verb: str, path: str | os.PathLike[str]) -> Iterator[None]:
 def captured_logs() -> Iterator[list[logging.LogRecord]]:
     """Collect what the decoders log in this thread, so that it is not printed."""
     records: list[logging.LogRecord] = []
-    for name in ("tifffile", "imagecodecs"):
+    for name in ("tifffile", "imagecodecs", "rasterio._env", "rasterio._err"):
         logging.getLogger(name).addFilter(_divert)
     token = _records.set(records)
     try:
@@ -69,9 +69,28 @@ def check_memory(n_bytes: int) -> None:
         raise MemoryError(f"its pixels need {n_bytes / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free")
 
 
-def check_page(page: int, n_pages: int) -> None:
-    """Refuse a page that the file does not have."""
-    if n_pages == 0:
-        raise ValueError("the file is cut off or damaged (it has no pages)")
-    if page >= n_pages:
-        raise ValueError(f"there is no page={page}; the last is page={n_pages - 1}")
+def check_index(name: str, index: int, count: int, advice: str = "") -> int:
+    """Refuse a page, a time point, a level or a series that the file does not have."""
+    if index >= count:
+        raise ValueError(f"there is no {name}={index}; the last is {name}={count - 1}{advice}")
+    return index
+
+
+def damaged(cause: object) -> ValueError:
+    return ValueError(f"the file is cut off or damaged ({cause})")
+
+
+@contextmanager
+def as_damage() -> Iterator[None]:
+    """Take a decoder's failure for damage, unless the machine is at fault, or the decoder lacks a feature."""
+    try:
+        with captured_logs():
+            yield
+    except (MemoryError, ImportError, NotImplementedError, ImageFileError):
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None):
+            raise
+        while error.__cause__ and isinstance(error.__cause__, Exception):  # rasterio's own says only to look there
+            error = error.__cause__
+        raise damaged(one_line(error)) from error

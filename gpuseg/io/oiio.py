@@ -1,20 +1,22 @@
-"""Read JPEG, still PNG and WebP, and every format that has no reader of its own here, through OpenImageIO."""
+"""Read JPEG, and every format that has no reader of its own here, through OpenImageIO."""
 
 from __future__ import annotations
 
-import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, BinaryIO
 
-from .assemble import assemble, stack_pages
-from .errors import check_memory, check_page
-from .image import Image
+import numpy as np
+
+from . import jpeg
+from .errors import check_memory, damaged
+from .limits import check_declared
+from .raster import Raster, decoded, upright
 
 # A resolution's unit, as each format spells it: TIFF's code for it, and the factor that leads there.
 _UNITS = {"in": (2, 1), "inch": (2, 1), 2: (2, 1), "cm": (3, 1), 3: (3, 1), "m": (3, 0.01)}
-
-# Flaws of JPEG files from common cameras and editors, which cost no pixel.
-_HARMLESS = re.compile("extraneous bytes before marker|Invalid SOS parameters|unknown JFIF revision")
 
 
 @cache
@@ -27,54 +29,75 @@ def _library() -> Any:
     return OpenImageIO
 
 
-def read_oiio(file: BinaryIO, page: int | None) -> Image:
-    """Read one frame of an open file, or all of them."""
+def unicode_name(file: BinaryIO) -> str:
+    """Return a name for an open file that a library which takes only UTF-8 can use."""
+    return file.name if file.name.isprintable() else f"/dev/fd/{file.fileno()}"
+
+
+@contextmanager
+def _opened(file: Any, other_kind: Callable[[], str | None] = lambda: None) -> Iterator[Any]:
     oiio = _library()
     config = oiio.ImageSpec()
     config["oiio:UnassociatedAlpha"] = 1
-    # OpenImageIO takes only UTF-8 names.
-    reader = oiio.ImageInput.open(file.name if file.name.isprintable() else f"/dev/fd/{file.fileno()}", config)
-    if reader is None:
-        raise ValueError(f"it is damaged, or not an image in a known format ({oiio.geterror()})")
+    reader = oiio.ImageInput.open(unicode_name(file), config)
+    if reader is None or reader.format_name() == "null":  # a made-up picture, which any name that ends in .null gives
+        cause = oiio.geterror()
+        file.seek(0)
+        if file.read(2) in (b"\xff\xd8", b"BM"):
+            raise damaged(cause)
+        raise ValueError(f"it is {other_kind() or f'not an image in a format that gpuseg reads ({cause})'}")
     try:
-        if reader.format_name() == "null":  # a made-up picture, which any name that ends in .null gives
-            raise ValueError("it is not an image in a known format")
-        frames: list[Image] = []
-        index = 0
-        while (page is None or index <= page) and (index == 0 or reader.seek_subimage(index, 0)):
-            if page in (None, index):
-                spec = reader.spec()
-                check_memory(spec.image_bytes() * (len(frames) + 1))
-                samples = reader.read_image(index, 0, 0, spec.nchannels, spec.format)
-                _check_decoded(reader, file, failed=samples is None)
-                frames.append(_to_image(samples, spec))
-            index += 1
-        _check_decoded(reader, file, failed=False)
-        check_page(page or 0, index)
-        return stack_pages(frames)
+        yield reader
     finally:
         reader.geterror()  # a message left unread is printed
         reader.close()
 
 
-def _check_decoded(reader: Any, file: BinaryIO, failed: bool) -> None:
-    """Raise the reader's complaint: a cut-off JPEG gives pixels as well as one."""
-    message = reader.geterror()
-    if not failed and _HARMLESS.search(message):
-        # libjpeg reports only its first complaint, so see that the last scan has its end marker.
-        file.seek(0)
-        data = file.read()
-        message = "" if data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda") else "Premature end of JPEG file"
-    if failed or message:
-        raise ValueError(f"the file is cut off or damaged ({message})")
+def open_oiio(file: BinaryIO, other_kind: Callable[[], str | None]) -> list[Raster]:
+    """Decode each frame of an open file. ``other_kind`` says what it is, if it is in none of the library's formats."""
+    frames: list[Raster] = []
+    with _opened(file, other_kind) as reader:
+        while not frames or reader.seek_subimage(len(frames), 0):
+            spec = reader.spec()
+            check_declared(pixels=spec.image_pixels(), channels=spec.nchannels)
+            check_memory(spec.image_bytes() * (len(frames) + 1))
+            samples = reader.read_image(len(frames), 0, 0, spec.nchannels, spec.format)
+            complaint = reader.geterror()  # a cut-off JPEG gives pixels as well as one
+            if samples is not None and reader.format_name() == "jpeg":
+                file.seek(0)
+                complaint = jpeg.real_complaint(file.read(), complaint, _complaint_about)
+            if samples is None or complaint:
+                raise damaged(complaint)
+            names = list(spec.channelnames)
+            has_alpha = "A" in names and len(names) > 1
+            if has_alpha and names[-1] != "A":
+                samples = samples[..., np.argsort([name == "A" for name in names], stable=True)]
+            tags, orientation = _tags(spec)
+            frames.append(upright(decoded(samples, tags, has_alpha), orientation))
+        if complaint := reader.geterror():
+            raise damaged(complaint)
+    return frames
 
 
-def _to_image(samples: Any, spec: Any) -> Image:
-    tags: dict[str, Any] = {"axes": "ZYXS"[-samples.ndim :]}
+def _complaint_about(data: bytes) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as copy:  # from Python, the library reads only files
+        copy.write(data)
+        copy.flush()
+        with _opened(copy) as reader:
+            reader.read_image(reader.spec().format)
+            return reader.geterror()
+
+
+def header_of(file: BinaryIO) -> tuple[dict[str, Any], int]:
+    """Return a file's tags and its orientation."""
+    with _opened(file) as reader:
+        return _tags(reader.spec())
+
+
+def _tags(spec: Any) -> tuple[dict[str, Any], int]:
+    tags: dict[str, Any] = {}
     unit = _UNITS.get(spec.getattribute("ResolutionUnit"))
     x, y = spec.get_float_attribute("XResolution"), spec.get_float_attribute("YResolution")
     if unit and x > 0 and y > 0:
-        tags |= {"resolution": (x * unit[1], y * unit[1]), "resolution_unit": unit[0]}
-    names = spec.channelnames
-    alpha = names.index("A") if "A" in names and len(names) > 1 else None
-    return assemble(samples, tags, alpha=alpha, orientation=spec.get_int_attribute("Orientation", 1))
+        tags = {"resolution": (x * unit[1], y * unit[1]), "resolution_unit": unit[0]}
+    return tags, spec.get_int_attribute("Orientation", 1)

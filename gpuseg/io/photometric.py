@@ -26,7 +26,7 @@ def to_viewed(samples: np.ndarray, page: Any) -> tuple[np.ndarray, np.ndarray | 
     if page.photometric == PALETTE and samples.shape[-1] == 1:
         return _palette(page.colormap)[samples[..., 0]], visible
     if bits < 8 and samples.dtype == np.uint8:
-        samples, white = np.linspace(0, 255, white + 1).round().astype(np.uint8)[samples], 255
+        samples, white = to_eight_bits(samples, bits), 255
     # tifffile reports min-is-white where the tag is missing, which is right only for a fax.
     if page.photometric == MIN_IS_WHITE and (bits == 1 or "PhotometricInterpretation" in page.tags):
         samples = ~samples if samples.dtype.kind == "i" else white - samples
@@ -37,6 +37,20 @@ def to_viewed(samples: np.ndarray, page: Any) -> tuple[np.ndarray, np.ndarray | 
         centre = np.array([0, 1, 1], np.float32) * ((white + 1) // 2)
         samples = _cast(np.einsum("...i,ij", samples - centre, _YCBCR_TO_RGB), samples.dtype, white)
     return samples, visible
+
+
+def to_eight_bits(samples: np.ndarray, bits: int) -> np.ndarray:
+    """Scale samples of fewer than 8 bits to 0-255."""
+    if bits >= 8 or samples.dtype != np.uint8:
+        return samples
+    return np.linspace(0, 255, 2**bits).round().astype(np.uint8)[samples]
+
+
+def is_plain(page: Any) -> bool:
+    """Return whether GDAL gives the values that `to_viewed` does, alpha aside."""
+    if page.dtype == np.float16 or _PREMULTIPLIED_ALPHA in page.extrasamples:
+        return False
+    return page.photometric in (1, 2, PALETTE) or (page.photometric == YCBCR and _decoded_as_rgb(page))
 
 
 def _split_alpha(samples: np.ndarray, page: Any, white: int) -> tuple[np.ndarray, np.ndarray | None]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .assemble import assemble
 from .image import Image
+from .raster import decoded, to_image, upright
 
 _ORIENTATION = 274
 _STRIP = 1 << 18  # pixels
@@ -35,10 +35,7 @@ def from_pil(image: Any) -> Image:
     if image.format == "PNG" and "transparency" in image.info and image.tile and image.tile[0][3] in _PACKED_WHITE:
         white, image = _PACKED_WHITE[image.tile[0][3]], _reopened(image)
     image.load()  # turns a TIFF upright and clears its orientation, so it comes first
-    orientation = image.getexif().get(_ORIENTATION, 1)
-    tags: dict[str, Any] = {"axes": "YXS"}
-    if (dpi := image.info.get("dpi")) and all(value > 0 for value in dpi):
-        tags |= {"resolution": tuple(map(float, dpi)), "resolution_unit": 2}
+    tags, orientation = header_tags(image)
     keyed = image.mode in ("1", "L", "RGB", "I") or image.mode.startswith("I;16")
     transparent = image.info.get("transparency") if keyed else None
     if isinstance(transparent, int) and transparent <= white:  # Pillow scales the samples, but not always this
@@ -48,8 +45,16 @@ def from_pil(image: Any) -> Image:
     samples = np.atleast_3d(_in_strips(image) if image.width * image.height > 4 * _STRIP else np.array(image))
     samples = samples.astype(samples.dtype.newbyteorder("="), copy=False)
     mask = None if transparent is None else np.asarray((samples != transparent).any(axis=-1))
-    alpha = -1 if image.mode in ("LA", "RGBA") else None
-    return assemble(samples, tags, alpha=alpha, mask=mask, orientation=orientation)
+    raster = upright(decoded(samples, tags, image.mode in ("LA", "RGBA"), mask), orientation)
+    return to_image(raster, *raster.read_all())
+
+
+def header_tags(image: Any) -> tuple[dict[str, Any], int]:
+    """Return a PIL image's tags and its orientation."""
+    tags: dict[str, Any] = {}
+    if (dpi := image.info.get("dpi")) and all(value > 0 for value in dpi):
+        tags = {"resolution": tuple(map(float, dpi)), "resolution_unit": 2}
+    return tags, image.getexif().get(_ORIENTATION, 1)
 
 
 def _in_strips(image: Any) -> np.ndarray:

@@ -1,39 +1,59 @@
-"""Send a file to the reader that its first bytes call for."""
+"""Read a picture, whole or as it is sliced."""
 
 from __future__ import annotations
 
+import math
 import os
-import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .errors import captured_logs, check_memory, check_page, file_errors
-from .gif import read_gif
+from .arrays import as_raster, unnamed_image
+from .choice import Choice, choose
+from .errors import captured_logs, check_memory, file_errors, printable
+from .formats import open_file
 from .image import Image
-from .oiio import read_oiio
-from .png import read_png
-from .tiff import read_tiff
-from .webp import read_webp
+from .raster import Raster, at, stack_bands, to_image
+from .sidecars import with_companions
 
-TIFF_MAGIC, NPY_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), b"\x93NUMPY"
+#: A file, or the files that hold one scene's bands.
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Image:
+def read_image(
+    path: Paths,
+    *,
+    page: int | None = None,
+    time: int | None = None,
+    channels: int | Sequence[int] | None = None,
+    level: int | None = None,
+    series: int | None = None,
+) -> Image:
     """Read the picture that a viewer shows, at its full bit depth.
 
     The picture is upright, palettes, CMYK and YCbCr become RGB, min-is-white is inverted, and samples of
     fewer than 8 bits are scaled to 0-255. Alpha and no-data values become the mask. Any number of threads
-    may call this at once.
+    may call this at once. The options all count from 0.
 
     Parameters
     ----------
-    path : str or path
-        A TIFF, an NPY file, or anything that OpenImageIO reads. The content decides, not the extension.
+    path : str or path, or a list of them
+        A photograph, a georeferenced raster, a microscope's TIFF, an NPY file or a Zarr store. The content decides,
+        not the extension. The files of a list are the bands of one scene, and must share their grid.
     page : int, optional
-        The one page or frame to read, counting from 0. By default all are read, stacked on a leading axis.
+        The one page, slice or frame to read, with all its channels. By default all are read, on leading axes.
         Thumbnails and stated reduced-resolution copies are not pages.
+    time : int, optional
+        The one time point to read.
+    channels : int or list of int, optional
+        The channels or bands to read, in this order.
+    level : int, optional
+        The level of a pyramid, or a raster's overview. Level 0, the default, is the finest.
+    series : int, optional
+        The one image to read from a file of several, such as a microscope's positions.
 
     Returns
     -------
@@ -43,50 +63,146 @@ def read_image(path: str | os.PathLike[str], *, page: int | None = None) -> Imag
     Raises
     ------
     ImageFileError
-        If the file is missing, damaged, not a picture or too large for memory, or its pages differ in size.
+        If the file is missing, damaged, not a picture or too large for memory, or lacks the part that was chosen.
     """
-    if page is not None and (not isinstance(page, int | np.integer) or page < 0):
-        raise ValueError(f"page must be None or a whole number from 0, not {page!r}")
-    with file_errors("read", path), captured_logs():
-        path = Path(path)
-        mode = path.stat().st_mode
-        if not stat.S_ISREG(mode):
-            raise ValueError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
-        with path.open("rb") as file:
-            magic = file.read(12)
-            file.seek(0)
-            if not magic:
-                raise ValueError("the file is empty")
-            if magic.startswith(TIFF_MAGIC):
-                return read_tiff(file, page)
-            if magic.startswith(b"\x89PNG"):
-                return read_png(file, page)
-            if magic.startswith((b"GIF87a", b"GIF89a")):
-                return read_gif(file, page)
-            if magic.startswith(b"RIFF") and magic.endswith(b"WEBP"):
-                return read_webp(file, page)
-            if magic.startswith(NPY_MAGIC):
-                return _read_npy(path, page)
-            return read_oiio(file, page)
+    with open_image(path, page=page, time=time, channels=channels, level=level, series=series) as image:
+        return in_memory(image, path)
 
 
-def _read_npy(path: Path, page: int | None) -> Image:
-    image = map_npy(path, page)
-    check_memory(image.pixels.nbytes)
-    return image._replace(pixels=np.array(image.pixels))
+@contextmanager
+def open_image(
+    path: Paths,
+    *,
+    page: int | None = None,
+    time: int | None = None,
+    channels: int | Sequence[int] | None = None,
+    level: int | None = None,
+    series: int | None = None,
+) -> Iterator[Image]:
+    """Open a picture for :func:`gpuseg.segment_tiled`. Use it in a ``with`` statement, with `read_image`'s options.
+
+    The pixels of a TIFF, a JPEG 2000 file, a VRT, an NPY file and a Zarr store stay on disk until they are sliced,
+    and come as masked arrays where some are missing. Any other file is read whole.
+    """
+    with ExitStack() as stack:
+        found = _open(path, Choice(page, time, channels, level, series).checked(), stack)
+        if isinstance(found, Raster):
+            with file_errors("read", _name(path)):
+                found = _lazy_image(found, path) if found.in_parts else _read_whole(found)
+        yield found
 
 
-def map_npy(path: Path, page: int | None) -> Image:
-    try:
-        stored = np.load(path, mmap_mode="r")  # checks the header against the file's length, and reads no pixels
-    except ValueError as error:
-        raise ValueError(f"the NPY file is cut off or does not hold numbers ({error})") from error
-    return array_image(stored, page)
+def in_memory(image: Image, path: Paths) -> Image:
+    """Read all that `open_image` left on disk."""
+    pixels: Any = image.pixels
+    if type(pixels) is np.ndarray:
+        return image
+    with file_errors("read", _name(path)):
+        if isinstance(pixels, _Pixels):
+            whole = _read_whole(pixels.raster)
+            return image._replace(pixels=whole.pixels, mask=whole.mask)
+        check_memory(pixels.nbytes)
+    return image._replace(pixels=np.array(pixels) if isinstance(pixels, np.memmap) else pixels[...])
 
 
-def array_image(stored: Any, page: int | None) -> Image:
-    """Make an image of a stored array that says nothing of its axes."""
-    check_page(page or 0, 1)
-    if stored.dtype.kind not in "biuf" or stored.ndim < 2 or stored.size == 0:
-        raise ValueError(f"an array of {stored.dtype} with shape {stored.shape} is not a picture")
-    return Image(stored, "auto", None, None, {"axes": "YX" if stored.ndim == 2 else "Q" * stored.ndim})
+def frames_of(image: Image) -> Iterator[Image]:
+    """Yield each time point of a series that `open_image` gave."""
+    pixels: Any = image.pixels
+    axis = pixels.raster.axes.index("T")
+    return (_lazy_image(at(pixels.raster, axis, time), pixels.filename) for time in range(pixels.shape[axis]))
+
+
+def made_of(path: Paths) -> list[Path]:
+    """Return the files that decide a picture: itself or its bands, their sidecars, and a VRT's sources."""
+    paths: Any = path if isinstance(path, list | tuple) else [path]
+    with file_errors("read", _name(path)):
+        return [file for each in paths for file in with_companions(Path(each))]
+
+
+def _name(path: Paths) -> Any:
+    return " + ".join(map(os.fspath, path)) if isinstance(path, list | tuple) else path
+
+
+def _open(path: Paths, choice: Choice, stack: ExitStack) -> Raster | Image:
+    """Return the chosen part of a file, or the image of an array that says nothing of its axes."""
+    if not isinstance(path, list | tuple):
+        with file_errors("read", _name(path)), captured_logs():
+            found = open_file(Path(_name(path)), choice.level or 0, stack)
+            if isinstance(found, list):
+                return choose(found, choice)
+            if choice.channels is None:
+                choose([as_raster(np.zeros((1, 1)))], choice)  # it has one page, and one time point
+                return unnamed_image(found)
+            return choose([as_raster(found)], choice)
+    if not path:
+        raise ValueError("path is an empty list; give a file, or one for each band")
+    opened = [_open(each, choice._replace(channels=None), stack) for each in path]
+    with file_errors("read", _name(path)):
+        parts = [each if isinstance(each, Raster) else as_raster(each.pixels) for each in opened]
+        for each, part in zip(path, parts, strict=True):
+            if difference := _grid_difference(parts[0], part):
+                raise ValueError(f"{printable(each)} is not on the first file's grid ({difference}); resample it first")
+        return choose([stack_bands(parts)], Choice(channels=choice.channels))
+
+
+def _grid_difference(first: Raster, other: Raster) -> str | None:
+    if first.shape[:-1] != other.shape[:-1]:
+        return f"its shape is {other.shape[:-1]}, not {first.shape[:-1]}"
+    ours, theirs = (np.array(each.tags.get("transform", (1, 0, 0, 0, 1, 0))) for each in (first, other))
+    rows, columns = first.shape[-3:-1]
+    if (abs(ours - theirs).reshape(2, 3) @ (columns, rows, 1)).max() > 0.01 * abs(ours[:2]).max():  # of a pixel
+        return "it lies elsewhere"
+    if first.tags.get("crs") != other.tags.get("crs"):
+        from rasterio.crs import CRS
+
+        if len({bool(each.tags.get("crs")) for each in (first, other)}) > 1 or (
+            CRS.from_wkt(first.tags["crs"]) != CRS.from_wkt(other.tags["crs"])
+        ):
+            return "it has another coordinate system"
+    return None
+
+
+def _read_whole(raster: Raster) -> Image:
+    if raster.in_parts:  # the other readers checked before they decoded
+        check_memory(math.prod(raster.shape) * raster.dtype.itemsize * (2 if raster.axes[0] == "I" else 1))
+    return to_image(raster, *raster.read_all())
+
+
+def _lazy_image(raster: Raster, path: Paths) -> Image:
+    pixels: Any = _Pixels(raster, path)
+    return to_image(raster, np.empty((0, raster.shape[-1])), None)._replace(pixels=pixels)
+
+
+class _Pixels:
+    """The pixels that `read_image` would give. Index them with slices and whole numbers."""
+
+    def __init__(self, raster: Raster, path: Paths) -> None:
+        self.raster, self.filename, self.dtype = raster, path, raster.dtype
+        self.shape = raster.shape[:-1] if raster.shape[-1] == 1 else raster.shape
+        self.chunks = (
+            raster.tile and (*[1] * (len(raster.shape) - 3), *raster.tile, raster.shape[-1])[: len(self.shape)]
+        )
+
+    @property
+    def files(self) -> list[Path]:
+        """All that the pixels are read from."""
+        return made_of(self.filename)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        key, shape = key if isinstance(key, tuple) else (key,), self.raster.shape
+        if ... in key:
+            split = key.index(...)
+            key = (*key[:split], *[slice(None)] * (len(self.shape) + 1 - len(key)), *key[split + 1 :])
+        key += (slice(None),) * (len(self.shape) - len(key)) + (0,) * (len(shape) - len(self.shape))
+        chosen = [range(length)[side] for side, length in zip(key, shape, strict=True)]
+        *sides, channels = [each if isinstance(each, range) else range(each, each + 1) for each in chosen]
+        if not all([*sides, channels]):
+            return np.empty([len(each) for each in chosen if isinstance(each, range)], self.dtype)
+        box = tuple(slice(min(side[0], side[-1]), max(side[0], side[-1]) + 1) for side in sides)
+        with file_errors("read", _name(self.filename)):
+            samples, valid = self.raster.read(box, list(range(shape[-1])))
+        if valid is not None and not valid.all():
+            samples = np.ma.masked_array(samples, np.broadcast_to(~valid[..., None], samples.shape))
+        return samples[
+            *(slice(None, None, each.step) if isinstance(each, range) else 0 for each in chosen[:-1]), key[-1]
+        ]

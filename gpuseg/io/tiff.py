@@ -1,63 +1,93 @@
-"""Read TIFF through tifffile: find the pages, their axes and their tags."""
+"""Read TIFF through tifffile: find its series or pages, and see that they are whole."""
 
 from __future__ import annotations
 
 import logging
+import math
+import threading
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, BinaryIO
-from xml.etree import ElementTree
 
 import numpy as np
 
 from gpuseg.backend.threads import threads_at_hand
+from gpuseg.boxes import Box
 
-from .assemble import assemble, stack_pages
-from .errors import captured_logs, check_memory, check_page
-from .image import Image
-from .photometric import PALETTE, to_viewed
+from . import gdal
+from .errors import as_damage, captured_logs, check_index, damaged
+from .limits import check_declared
+from .photometric import is_plain, to_viewed
+from .raster import PLACE, Raster, Samples, both, named, pick, upright, without_nodata
+from .sidecars import sidecars
+from .stores import import_zarr
+from .tiff_metadata import check_planes, page_tags, scale_of
 
-# Pixel scale, tie points, transformation, the three tags of geographic keys, and RPC coefficients.
-_GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 _QUIET = (5, 8, 32773, 32946, 50000)  # LZW, Deflate, PackBits, Deflate again and Zstandard
+_LERC = 34887
 _THREAD_BYTES = 1 << 21  # fewer do not repay starting a thread
-_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12}
 
 
-def read_tiff(file: BinaryIO, page: int | None) -> Image:
-    """Read one page of an open TIFF file, or all of them."""
+def open_tiff(path: Path, file: BinaryIO, level: int, stack: ExitStack) -> list[Raster]:
+    """Return the series that a file's metadata make of its pages, or else the pages."""
     import tifffile
 
-    with captured_logs() as logs, tifffile.TiffFile(file) as tiff:
-        parts, mask_page = find_parts(tiff, page, logs)
-        n_bytes = sum(part.nbytes * (3 if part.keyframe.photometric == PALETTE else 1) for part in parts)
-        check_memory(n_bytes * min(len(parts), 2))  # stacking makes a copy
-        images = [_read_part(tiff, part, mask_page) for part in parts]
-        _check_whole([], 0, logs)
-    return stack_pages(images)
+    with captured_logs() as logs:
+        with as_damage():
+            tiff = stack.enter_context(tifffile.TiffFile(file))
+        stored: list[Any] = [each for each in tiff.pages if each.shape]
+        _check_pages(stored, tiff.filehandle.size, logs)
+        check_planes(tiff)
+        pages = [each for each in stored if not each.keyframe.is_mask]
+        pages = [each for each in pages if not each.keyframe.is_reduced] or pages[:1]
+        parts = _stated_series(tiff, pages) or pages
+        _check_logs(logs)
+    if (compression := pages[0].keyframe.compression) not in tifffile.TIFF.DECOMPRESSORS:
+        raise ValueError(f"its compression, {compression!r}, is not supported; save it with Deflate")
+    tiff.filehandle.set_lock(True)
+    first, scene = pages[0].keyframe, None
+    tags = page_tags(first)
+    has_mask = any(each.keyframe.is_mask for each in stored)
+    if "geotiff" in tags or "nodata" in tags or has_mask or first.compression == _LERC or sidecars(path):
+        is_scene = len(pages) == 1 and parts[0].size == first.size and parts[0].shape == first.shape
+        scene = gdal.Scene(path, file, "GTiff", level if is_scene else 0, stack)
+        if level or sidecars(path):  # the file's own tags may no longer say where it lies
+            tags.pop("geotiff", None)
+        tags |= scene.tags
+        if is_scene and is_plain(first) and first.imagedepth == 1:
+            raster = scene.raster()
+            scale = scale_of(tiff, parts[0], 0, raster.shape[:2])
+            return [upright(raster._replace(tags=tags | scale), first.tags.valueof("Orientation", 1))]
+        if is_scene and not level:
+            return [_raster(tiff, parts[0], 0, level, tags, scene)]
+    shared = {name: tags[name] for name in PLACE[1:] if name in tags and not level}
+    return [_raster(tiff, part, index, level, shared, None) for index, part in enumerate(parts)]
 
 
-def find_parts(tiff: Any, page: int | None, logs: list[logging.LogRecord]) -> tuple[list[Any], Any]:
-    """Return the pages, or series of like pages, that make the picture; and the page of its mask, if any."""
-    stored: list[Any] = [each for each in tiff.pages if each.shape]
-    pages = [each for each in stored if not each.keyframe.is_mask]
-    masks = [each for each in stored if each.keyframe.is_mask and not each.keyframe.is_reduced]
-    pages = [each for each in pages if not each.keyframe.is_reduced] or pages[:1]
-    _check_whole(stored, tiff.filehandle.size, logs)
-    check_page(page or 0, len(pages))
-    parts = (_stated_series(tiff, pages) or pages) if page is None else [pages[page]]
-    return parts, masks[0] if len(masks) == len(pages) == 1 else None
-
-
-def _check_whole(pages: list[Any], file_size: int, logs: list[logging.LogRecord]) -> None:
+def _check_logs(logs: list[logging.LogRecord]) -> None:
     """Raise for damage that tifffile reads past, dropping pages or filling in zeros."""
     for record in logs:
         message = record.getMessage()
         # The standard tells readers to skip a tag of unknown type.
         if (record.levelno >= logging.ERROR and "invalid data type" not in message) or "zeroed" in message:
-            raise ValueError(f"the file is cut off or damaged ({message})")
+            raise damaged(message)
+
+
+def _check_pages(pages: list[Any], file_size: int, logs: list[logging.LogRecord]) -> None:
     for page in pages:
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > file_size:
-            check_memory(page.nbytes)
-            raise ValueError("the file is cut off (its pixels run past its end)")
+        layout = page.keyframe
+        check_declared(pixels=layout.imagedepth * layout.imagelength * layout.imagewidth)
+        with as_damage():
+            needed, listed = math.prod(layout.chunked), min(len(page.dataoffsets), len(page.databytecounts))
+        check_declared(tiles=needed)
+        if listed < needed and not layout.is_contiguous:
+            raise damaged(f"a page lists {listed:,} of its {needed:,} strips or tiles")
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
+        if max(end, page.dataoffsets[0] + layout.nbytes if layout.is_final else 0) > file_size:
+            raise damaged("its pixels run past its end")
+    _check_logs(logs)
+    if not pages:
+        raise damaged("it has no pages")
 
 
 def _stated_series(tiff: Any, pages: list[Any]) -> list[Any]:
@@ -69,6 +99,11 @@ def _stated_series(tiff: Any, pages: list[Any]) -> list[Any]:
         and not each.keyframe.is_reduced
         and (each.kind in ("ome", "shaped") or each.name not in ("Thumbnail", "Label", "Macro"))
     ]
+    for each in series:
+        if each.kind == "ome" and (missing := sum(page is None for page in each)):
+            raise damaged(f"{missing:,} of its {len(each):,} planes are missing")
+        if each.dataoffset is not None and each.dataoffset + each.nbytes > each.parent.filehandle.size:
+            raise damaged("its pixels run past its end")
     is_slide = any(each.is_pyramidal for each in series) or tiff.is_svs
     complete = is_slide or sum(each.size for each in series) >= sum(page.size for page in pages)
     return series if complete else []
@@ -79,77 +114,94 @@ def codec_threads(n_bytes: int) -> int:
     return min(threads_at_hand(), n_bytes // _THREAD_BYTES + 1)
 
 
-def _read_part(tiff: Any, part: Any, mask_page: Any) -> Image:
-    """Read a page, or a series of like pages."""
-    page = part.keyframe
-    # What other threads log is not captured, and picture codecs and series of pages log their damage.
-    threads = codec_threads(part.nbytes) if part.size == page.size and page.compression in _QUIET else 1
-    samples, axes = channels_last(part.asarray(maxworkers=threads).reshape(part.shape), part.axes, page)
-    has_mask = mask_page is not None and mask_page.shape == samples.shape[:-1]
-    return viewed_image(tiff, page, samples, axes, mask_page.asarray(maxworkers=1) != 0 if has_mask else None)
+def _raster(tiff: Any, part: Any, index: int, level: int, tags: dict[str, Any], scene: gdal.Scene | None) -> Raster:
+    """Return a page or a series as a viewer shows it. A ``scene`` has its mask."""
+    finest = part
+    if level:
+        levels = _levels(tiff, part)
+        part = levels[check_index("level", level, len(levels))]
+    page, stored = part.keyframe, _Stored(part)
+    if page.dtype is None or page.dtype.kind not in "biuf":
+        raise ValueError("its samples are not real numbers of a known size; of complex ones, save the amplitude")
+    raw = named(stored.axes, stored.shape, part.dtype, stored.get, {})
+    own = page_tags(page)
+    tags = (own if scene is None else {}) | tags | scale_of(tiff, finest, index, raw.shape[-3:-1])
+    viewed = to_viewed(np.zeros((1, raw.shape[-1]), raw.dtype), page)[0]
+    is_direct = viewed.shape[-1] == raw.shape[-1] and (page.samplesperpixel == 1 or page.photometric < 3)
+
+    def read(box: Box, channels: list[int]) -> Samples:
+        samples = raw.read(box, channels if is_direct else list(range(raw.shape[-1])))[0]
+        valid = both(without_nodata(samples, tags.get("nodata")), scene.read_mask(box) if scene else None)
+        samples, visible = to_viewed(samples, page)
+        return samples if is_direct else pick(samples, channels), both(valid, visible)
+
+    tile = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+    shape = (*raw.shape[:-1], viewed.shape[-1])
+    raster = Raster(raw.axes, shape, viewed.dtype, read, tags, tile=None if page.is_final else tile)
+    return upright(raster, page.tags.valueof("Orientation", 1))
 
 
-def viewed_image(tiff: Any, page: Any, samples: np.ndarray, axes: str, valid: np.ndarray | None) -> Image:
-    """Make an image of channels-last samples, and of the same part of the file's mask."""
-    mask = has_data(samples, page.tags.valueof("GDAL_NODATA"))
-    if valid is not None:
-        mask = valid if mask is None else mask & valid
-    samples, visible = to_viewed(samples, page)
-    if visible is not None:
-        mask = visible if mask is None else mask & visible
-    tags = _tags(page) | {"axes": axes}
-    orientation = page.tags.valueof("Orientation", 1)
-    return assemble(samples, tags, mask=mask, orientation=orientation, spacing=_spacing(tiff, tags))
+def _levels(tiff: Any, part: Any) -> list[Any]:
+    if len(getattr(part, "levels", ())) > 1:
+        return part.levels
+    holder = [each for each in tiff.series if each.keyframe.offset == part.keyframe.offset and each.size == part.size]
+    copies = [each for each in tiff.pages if each.keyframe.is_reduced and not each.keyframe.is_mask]
+    return (
+        holder[0].levels if holder and holder[0].is_pyramidal else [part, *copies * (part.size == part.keyframe.size)]
+    )
 
 
-def channels_last(samples: np.ndarray, axes: str, page: Any) -> tuple[np.ndarray, str]:
-    """Gather the channel pages (C) and each pixel's samples (S) on one last axis."""
-    if "Y" not in axes or "X" not in axes:  # an array's own shape, stored with no names for its axes
-        axes = "Q" * (samples.ndim - len(page.axes)) + page.axes
-        samples = samples.reshape(*samples.shape[: len(axes) - len(page.axes)], *page.shape)
-    axes = axes.replace("XQ", "XS") if axes.endswith("XQ") else axes  # an array saved with a last axis of 1
-    leading = [index for index, letter in enumerate(axes) if letter not in "YXCS"]
-    spatial = [*leading, axes.index("Y"), axes.index("X")]
-    channels = [axes.index(letter) for letter in "CS" if letter in axes]
-    samples = samples.transpose(spatial + channels).reshape(*(samples.shape[index] for index in spatial), -1)
-    letters = "".join(axes[index] for index in spatial).replace("Q", "I")
-    return samples, letters + ("C" if "C" in axes else "S")
+class _Stored:
+    """The samples of a page or a series, each part of which is read in the cheapest way."""
 
+    def __init__(self, part: Any) -> None:
+        self._part, self._page, self._chunks, self._lock = part, part.keyframe, None, threading.Lock()
+        axes, self.shape = part.axes, part.shape
+        if "Y" not in axes or "X" not in axes:  # an array's own shape, stored with no names for its axes
+            leading = max(len(self.shape) - len(self._page.shape), 0)
+            axes, self.shape = "Q" * leading + self._page.axes, (*self.shape[:leading], *self._page.shape)
+        axes = axes[:-1] + "S" if axes.endswith("XQ") else axes  # an array saved with a last axis of 1
+        self.axes = axes.replace("Q", "I")
 
-def has_data(samples: np.ndarray, nodata: str | None) -> np.ndarray | None:
-    """False where every band holds the no-data value; in one band alone, it may be a real colour."""
-    try:
-        value = float((nodata or "").replace(",", "."))
-    except ValueError:
-        return None
-    with np.errstate(over="ignore"):
-        return np.asarray((~np.isnan(samples) if np.isnan(value) else samples != value).any(axis=-1))
+    def get(self, key: tuple[Any, ...]) -> np.ndarray:
+        part, page = self._part, self._page
+        is_series = hasattr(part, "levels")
+        whole = [side == slice(0, length) for side, length in zip(key, self.shape, strict=True)]
+        offset = part.dataoffset if is_series else part.dataoffsets[0] if page.is_final else None
+        in_parts = not all(side for side, axis in zip(whole, self.axes, strict=True) if axis in "YX")
+        if in_parts and offset is None:
+            with self._lock:
+                if self._chunks is None:
+                    self._chunks = import_zarr().open(part.aszarr(level=0) if is_series else part.aszarr(), mode="r")
+        with as_damage(), captured_logs() as logs:
+            if offset is not None and not all(whole):  # mapped, as the samples may all be in one strip
+                dtype = part.dtype.newbyteorder(page.parent.byteorder)
+                samples = np.array(np.memmap(page.parent.filehandle.path, dtype, "r", offset, self.shape)[key])
+            elif in_parts:
+                samples = self._from_chunks(key)
+            elif all(whole) or not is_series:
+                samples = part.asarray(maxworkers=self._threads(part)).reshape(self.shape)[key]
+            else:
+                samples = self._from_pages(key)
+        _check_logs(logs)
+        return samples
 
+    def _threads(self, part: Any) -> int:
+        # What other threads log is not captured, and picture codecs and series of pages log their damage.
+        return codec_threads(part.nbytes) if part.size == self._page.size and self._page.compression in _QUIET else 1
 
-def _tags(page: Any) -> dict[str, Any]:
-    tags: dict[str, Any] = {}
-    x, y = page.tags.valueof("XResolution"), page.tags.valueof("YResolution")
-    if isinstance(x, tuple) and isinstance(y, tuple) and all(x + y):
-        tags |= {"resolution": (x[0] / x[1], y[0] / y[1]), "resolution_unit": int(page.resolutionunit)}
-    if (nodata := page.tags.valueof("GDAL_NODATA")) is not None:
-        tags["nodata"] = nodata
-    geotiff = [(tag.code, int(tag.dtype), tag.count, tag.value) for tag in page.tags if tag.code in _GEOTIFF]
-    return tags | {"geotiff": geotiff} if geotiff else tags
+    def _from_chunks(self, key: tuple[Any, ...]) -> np.ndarray:
+        chunks: Any = self._chunks
+        if chunks.shape != self.shape:  # they differ only in axes of length 1
+            return chunks[...].reshape(self.shape)[key]
+        return chunks.oindex[key]
 
-
-def _spacing(tiff: Any, tags: dict[str, Any]) -> tuple[float, ...] | None:
-    """The sample spacing that OME, ImageJ or our own metadata state. Dots per inch are for printers."""
-    axes = tags["axes"][:-1]
-    steps: dict[str, float] = {}
-    if tiff.is_ome:
-        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        stated = {} if pixels is None else pixels.attrib
-        for axis in "ZYX":
-            unit = _METRES.get(stated.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-            steps[axis] = float(stated.get(f"PhysicalSize{axis}", 0)) * (unit / _METRES["µm"])
-    elif tiff.is_imagej and {"spacing", "unit"} & tiff.imagej_metadata.keys():
-        x, y = tags.get("resolution", (1, 1))
-        steps = {"Z": abs(float(tiff.imagej_metadata.get("spacing", 1))), "Y": 1 / y, "X": 1 / x}
-    elif tiff.is_shaped and tiff.shaped_metadata:
-        steps = tiff.shaped_metadata[0].get("gpuseg_spacing", {})
-    return tuple(steps[axis] for axis in axes) if all(steps.get(axis, 0) > 0 for axis in axes) else None
+    def _from_pages(self, key: tuple[Any, ...]) -> np.ndarray:
+        leading = next(count for count in range(len(key)) if math.prod(self.shape[count:]) == self._page.size)
+        numbers = np.arange(len(self._part)).reshape(self.shape[:leading])[key[:leading]]
+        samples = np.empty((*numbers.shape, *self.shape[leading:]), self._part.dtype)
+        for place, number in np.ndenumerate(numbers):
+            with self._lock:
+                page = self._part[int(number)]
+            samples[place] = page.asarray(maxworkers=self._threads(page)).reshape(self.shape[leading:])
+        return samples[..., *key[leading:]]

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
 from gpuseg.backend.dlpack import to_host
+from gpuseg.checks import whole_number
 
-from .errors import file_errors, printable
+from .blocks import check_block_output, write_blocks
+from .errors import file_errors
 from .image import Image
+from .like import Description, as_image, describe, tiff_options, warn_of_loss
+from .raster import without_nodata
+from .replacing import atomic, check_folder, mode_to_keep
 from .stamps import add_stamp
-from .temporary import publish_file, temporary_file
-from .tiff import codec_threads, has_data
+from .tiff import codec_threads
+from .xarrays import channels_last, is_data_array
 
 
 class _Codec(NamedTuple):
@@ -39,27 +41,30 @@ _CODECS = {
     ".webp": _Codec("webp_encode", {"lossless": True}, ("uint8",), 16_383),
     ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
 }
-_SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
-_GDAL_NODATA = 42113
+_SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy", ".zarr"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
 _BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 
 
 def write_labels(
-    path: str | os.PathLike[str], labels: Any, *, like: Image | None = None, stamp: str | None = None
+    path: str | os.PathLike[str], labels: Any, *, like: Any = None, nodata: int | None = None, stamp: str | None = None
 ) -> None:
     """Write labels so that `read_image` gives the same values. The file appears whole or not at all.
 
     Parameters
     ----------
     path : str or path
-        The extension picks the format. TIFF (compressed) and NPY hold any labels. PNG holds one plane of
-        labels from 0 to 65,535. A file of that name, or the one that it links to, is replaced and keeps its mode.
+        The extension picks the format. TIFF (compressed), Zarr and NPY hold any labels, and ``.ome.tif`` and
+        ``.ome.zarr`` are OME's. PNG holds one plane of labels from 0 to 65,535. A file of that name, or the one
+        that it links to, is replaced and keeps its mode.
     labels : array of int
-        NumPy, CuPy or PyTorch array with two or more axes.
-    like : Image, optional
-        The image whose resolution, spacing and georeferencing a TIFF keeps.
+        NumPy, CuPy, PyTorch or xarray array with two or more axes.
+    like : Image, path or xarray.DataArray, optional
+        The image whose place on the map, axes, spacing and resolution a TIFF or a Zarr store keeps. It must have
+        the labels' rows and columns. Labels that are a ``DataArray`` bring their own.
+    nodata : int, optional
+        The label that a TIFF declares as no-data. By default, that of the pixels which are missing from `like`.
     stamp : str, optional
-        Up to 64 hexadecimal digits to store in the file, for `gpuseg.io.stamps.read_stamp`.
+        Up to 64 hexadecimal digits to store in the file, for `gpuseg.io.read_stamp`.
 
     Raises
     ------
@@ -67,8 +72,17 @@ def write_labels(
         If the format cannot hold the labels, or the file cannot be written.
     """
     check_output(path, "labels")
-    labels = _to_numpy(labels, "labels", "biu")
-    suffix = Path(path).suffix.lower()
+    like = labels if like is None and is_data_array(labels) else like
+    labels, path = _to_numpy(labels, "labels", "biu"), Path(path)
+    suffix = path.suffix.lower()
+    with as_image(like) as image:
+        about = describe(image, labels.shape)
+        if nodata is not None:
+            nodata = whole_number("nodata", nodata, least=-(2**63))
+        elif image and suffix != ".npy":
+            nodata = _label_of_missing(labels, image)
+    if suffix == ".zarr":
+        return write_blocks(path, labels, like=image, nodata=nodata, stamp=stamp)
     with file_errors("write", path):
         if suffix == ".png":
             labels = _narrow(labels, ("uint8", "uint16"))
@@ -78,13 +92,12 @@ def write_labels(
                     "use TIFF (.tif) or NPY (.npy)"
                 )
         elif suffix != ".npy" and labels.nbytes < 2**30:  # larger labels may be mapped from disk: make no copy
-            labels = _narrow(labels, ("uint16", "int32"))
-        _write(Path(path), labels, has_channels=False, like=like, stamp=stamp)
+            labels = _narrow(labels, ("uint16", "int32") if nodata is None or 0 <= nodata < 2**16 else ("int32",))
+        _write(path, labels, False, about, stamp, nodata)
+    warn_of_loss(path, about)
 
 
-def write_image(
-    path: str | os.PathLike[str], pixels: Any, *, like: Image | None = None, stamp: str | None = None
-) -> None:
+def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Any = None, stamp: str | None = None) -> None:
     """Write a grey, colour or many-band picture. The file appears whole or not at all.
 
     Parameters
@@ -94,9 +107,9 @@ def write_image(
         ``uint16``; JPEG (lossy), WebP and BMP hold them in ``uint8``. A file is replaced as by `write_labels`.
     pixels : (H, W) or (..., H, W, C) array
         NumPy, CuPy or PyTorch array. No channel is alpha. A grey volume needs `like`, or a last axis of 1.
-    like : Image, optional
-        The image whose resolution, spacing and georeferencing a TIFF keeps. If it is grey and has the shape
-        of `pixels`, they are grey too. Its no-data value is kept if that still marks just its missing pixels.
+    like : Image, path or xarray.DataArray, optional
+        As for `write_labels`. If it is grey and has the shape of `pixels`, they are grey too. Its no-data value is
+        kept if that still marks just its missing pixels.
     stamp : str, optional
         As for `write_labels`.
 
@@ -106,15 +119,22 @@ def write_image(
         If the format cannot hold the picture as it is, or the file cannot be written.
     """
     check_output(path, "image")
+    if is_data_array(pixels):
+        like, pixels = pixels if like is None else like, channels_last(pixels)
     pixels = _to_numpy(pixels, "pixels", "biuf")
-    grey = pixels.ndim == 2 or (like is not None and like.channel_axis is None and like.pixels.shape == pixels.shape)
-    if Path(path).suffix.lower() != ".npy":
-        if pixels.dtype == bool:
-            pixels = pixels * np.uint8(255)
-        if not grey and pixels.shape[-1] == 1:
-            pixels, grey = pixels[..., 0], True
+    with as_image(like) as image:
+        grey = pixels.ndim == 2 or (image is not None and image.channel_axis is None and image.shape == pixels.shape)
+        if Path(path).suffix.lower() != ".npy":
+            if pixels.dtype == bool:
+                pixels = pixels * np.uint8(255)
+            if not grey and pixels.shape[-1] == 1:
+                pixels, grey = pixels[..., 0], True
+            about = describe(image, pixels.shape if grey else pixels.shape[:-1])
+            nodata = _kept_nodata(pixels[..., None] if grey else pixels, image)
+        else:
+            about, nodata = describe(None, pixels.shape), None
     with file_errors("write", path):
-        _write(Path(path), pixels, not grey, like, stamp, _kept_nodata(pixels[..., None] if grey else pixels, like))
+        _write(Path(path), pixels, not grey, about, stamp, nodata)
 
 
 def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"]) -> None:
@@ -136,43 +156,14 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
         raise ValueError(f'kind must be "labels" or "image", not {kind!r}')
     with file_errors("write", path):
         path = Path(path)
+        if kind == "labels" and path.suffix.lower() == ".zarr":
+            return check_block_output(path)
         if path.is_dir():
             raise ValueError("it is a folder; give a file name")
         if path.suffix.lower() not in _SUFFIXES[kind]:
             raise ValueError(f"the extension for {kind} files must be one of {', '.join(_SUFFIXES[kind])}")
         check_folder(path)
         mode_to_keep(path)
-
-
-def check_folder(path: Path) -> None:
-    """Refuse a file to be written whose folder is missing."""
-    folder = destination(path).parent
-    if not folder.is_dir():
-        raise ValueError(f"there is no folder {printable(folder)}")
-
-
-def destination(path: Path) -> Path:
-    """Return what a write to `path` makes or replaces: the end of its symbolic links."""
-    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
-
-
-def mode_to_keep(path: Path) -> int | None:
-    """Return the permissions of the file or folder to be replaced, if there is one. Refuse anything else."""
-    try:
-        mode = path.stat().st_mode
-    except FileNotFoundError:
-        return None
-    if stat.S_ISDIR(mode):
-        return stat.S_IMODE(mode)
-    if not stat.S_ISREG(mode):
-        raise ValueError("it is not a regular file")
-    return mode & 0o777  # not set-user-ID and its like, as the owner may change
-
-
-def set_mode(path: Path, mode: int | None) -> None:
-    # A file system with one mode for all files may refuse any chmod.
-    if mode is not None and mode != stat.S_IMODE(path.stat().st_mode):
-        path.chmod(mode)
 
 
 def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
@@ -193,16 +184,40 @@ def _narrow(labels: np.ndarray, dtypes: tuple[str, ...]) -> np.ndarray:
     return labels.astype(next(fitting, labels.dtype), copy=False)
 
 
+def _present(like: Image, box: tuple[slice, ...] = ()) -> np.ndarray:
+    """Return False for each pixel of a box that is masked, declared as no-data, or not finite."""
+    pixels: Any = like.pixels[box or ...]
+    pixels = pixels.compute() if hasattr(pixels, "dask") else pixels
+    if like.channel_axis is None:
+        pixels = pixels[..., None]
+    samples = _to_numpy(pixels, "like", "biuf")
+    present = (np.isfinite(samples) & ~np.ma.getmask(pixels)).all(axis=-1)
+    declared = without_nodata(samples, like.tags.get("nodata")) if like.mask is None else like.mask[box]
+    return np.asarray(present if declared is None else present & declared)
+
+
+def _label_of_missing(labels: np.ndarray, like: Image) -> int | None:
+    """Return the least label, if it is the one that the image's missing pixels got."""
+    spatial = like.shape[:-1] if like.channel_axis == -1 else like.shape
+    if like.channel_axis == "auto" or spatial != labels.shape:
+        return None
+    first = np.unravel_index(labels.argmin(), labels.shape)
+    least = int(labels[first])
+    if like.mask is not None and not like.mask.all():
+        has_it = labels == least
+        return least if (has_it | like.mask).all() and (least <= 0 or not (has_it & like.mask).any()) else None
+    return None if least > 0 or _present(like, tuple(slice(index, index + 1) for index in first)).all() else least
+
+
 def _kept_nodata(samples: np.ndarray, like: Image | None) -> str | None:
     """Return the no-data value of `like`, if it marks the same pixels in these channels-last samples."""
-    if like is None or like.mask is None or "nodata" not in like.tags:
+    if like is None or (present := without_nodata(samples, like.tags.get("nodata"))) is None or present.all():
         return None
-    present = has_data(samples, like.tags["nodata"])
-    return like.tags["nodata"] if present is not None and np.array_equal(present, like.mask) else None
+    return like.tags["nodata"] if np.array_equal(present, _present(like) if like.mask is None else like.mask) else None
 
 
 def _write(
-    path: Path, array: np.ndarray, has_channels: bool, like: Image | None, stamp: str | None, nodata: str | None = None
+    path: Path, array: np.ndarray, has_channels: bool, about: Description, stamp: str | None, nodata: str | int | None
 ) -> None:
     suffix = path.suffix.lower()
     with atomic(path) as file:
@@ -211,21 +226,9 @@ def _write(
         elif suffix in _CODECS:
             file.write(_encode(suffix, array, has_channels))
         else:
-            _write_tiff(file, array, has_channels, like, nodata)
+            _write_tiff(file, array, tiff_options(path, array, has_channels, about, nodata))
         if stamp is not None:
             add_stamp(file, stamp)
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
-    """Open a hidden file beside the destination of `path`, which takes its place and mode if all goes well."""
-    path = destination(path)
-    mode = mode_to_keep(path)
-    with temporary_file(path, 0o666 if mode is None else mode | 0o600) as file:  # a private file is so from the start
-        yield file
-        file.close()
-        set_mode(Path(file.name), mode)
-        publish_file(Path(file.name), path)
 
 
 def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
@@ -243,37 +246,8 @@ def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
     return getattr(imagecodecs, codec.encoder)(np.ascontiguousarray(array), **codec.options)
 
 
-def _write_tiff(file: BinaryIO, array: np.ndarray, has_channels: bool, like: Image | None, nodata: str | None) -> None:
+def _write_tiff(file: BinaryIO, array: np.ndarray, options: dict[str, Any]) -> None:
     import tifffile
 
-    options = tiff_options(array.shape, has_channels, like)
-    if nodata is not None:
-        options["extratags"].append((_GDAL_NODATA, "s", 0, nodata, True))
     threads = codec_threads(array.nbytes)
     tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=threads, **options)
-
-
-def tiff_options(shape: tuple[int, ...], has_channels: bool, like: Image | None) -> dict[str, Any]:
-    """Return the arguments with which tifffile compresses an array, and keeps the tags of `like`."""
-    tags = like.tags if like else {}
-    n_spatial = len(shape) - has_channels
-    axes = tags.get("axes", "").rstrip("CS")
-    metadata: dict[str, Any] = {}
-    if len(axes) != n_spatial or not axes.endswith("YX"):
-        axes = "Q" * (n_spatial - 2) + "YX"
-    if like and like.spacing and len(like.spacing) == n_spatial:
-        axes = axes.replace("QYX", "ZYX")
-        metadata["gpuseg_spacing"] = dict(zip(axes, map(float, like.spacing), strict=True))
-    return dict(
-        photometric="rgb" if has_channels and shape[-1] == 3 else "minisblack",
-        planarconfig="contig" if has_channels else None,
-        compression="zlib",
-        compressionargs={"level": 1},
-        metadata=metadata | {"axes": axes + "S" * has_channels},
-        resolution=tags.get("resolution"),
-        resolutionunit=tags.get("resolution_unit"),
-        extratags=[
-            (code, dtype, count, value.encode() if isinstance(value, str) else value, True)
-            for code, dtype, count, value in tags.get("geotiff", ())
-        ],
-    )

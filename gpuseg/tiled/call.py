@@ -9,6 +9,8 @@ import numpy as np
 
 from gpuseg.io import Image, ImageFileError, open_image
 from gpuseg.io.blocks import check_block_output, copy_blocks, write_blocks
+from gpuseg.io.like import as_image
+from gpuseg.io.xarrays import is_data_array
 from gpuseg.tiled.job import TiledJob
 
 
@@ -29,12 +31,12 @@ def segment_tiled(
     Parameters
     ----------
     array : array-like or path
-        Anything that slices like an array: a memory map, or a Zarr, Dask or HDF5 array. Or the path of a Zarr array,
-        a TIFF or an NPY file, or what :func:`gpuseg.io.open_image` gives. ``mask`` too is only sliced.
+        Anything that slices like an array: a memory map, or a Zarr, Dask, xarray or HDF5 array. Or a path, a list of
+        the paths of a scene's bands, or what :func:`gpuseg.io.open_image` gives. ``mask`` too is only sliced.
     method : "felzenszwalb" or "mean_shift"
     out : array-like or path, optional
         An integer array of the image's spatial shape to fill, or a ``.zarr``, ``.tif`` or ``.npy`` path to make.
-        A TIFF is tiled, and keeps the georeferencing of the file that was read. By default, a new array in memory.
+        A TIFF is tiled, and keeps the image's place on the map and its spacing. By default, a new array in memory.
     tile : int or shape, optional
         The size of a tile. It changes the time and the memory, and never the labels.
     client : distributed.Client, optional
@@ -66,15 +68,16 @@ def segment_tiled(
     """
     with ExitStack() as stack:
         inputs = [array, options.get("mask")]
-        if isinstance(array, str | os.PathLike):
+        if isinstance(array[0] if isinstance(array, list | tuple) and array else array, str | os.PathLike):
             array = stack.enter_context(open_image(array))
         job = TiledJob(array, method, tile, client, progress, options)
         if out is not None:
-            _check_apart(out, [*inputs, job.source.array, *job.source.masks])
+            _check_apart(out, [*inputs, job.source.array, *job.source.masks, *getattr(job.source.array, "files", ())])
         if isinstance(out, str | os.PathLike):
             path = _checked_path(Path(out), job.source.shape, overwrite)
+            like = stack.enter_context(as_image(array if isinstance(array, Image) or is_data_array(array) else None))
             with job.labels(path.parent if scratch is None else scratch) as labels:
-                write_blocks(path, labels, like=array if isinstance(array, Image) else None)
+                write_blocks(path, labels, like=like, nodata=job.start_label - 1 if job.source.has_missing else None)
             return out
         if out is not None:
             _check_array(out, job.source.shape)
@@ -86,7 +89,10 @@ def segment_tiled(
                     f"out has dtype {target.dtype}, and the labels reach {labels.largest:,}; give one of {labels.dtype}"
                 )
             copy_blocks(labels, target)
-        return job.source.give_back(target) if out is None else out
+        if out is not None:
+            return out
+        source, result = job.source, job.source.give_back(target)
+        return source.array.frame.around(result, not source.has_missing) if is_data_array(array) else result
 
 
 def _checked_path(path: Path, shape: tuple[int, ...], overwrite: bool) -> Path:
@@ -126,8 +132,11 @@ def _place(value: Any) -> Path | None:
     """Return where a path, a memory map, or a Zarr or HDF5 array is on disk."""
     if isinstance(value, str | os.PathLike):
         return Path(value).resolve()
+    if is_data_array(value):
+        return Path(name).resolve() if (name := value.encoding.get("source")) else None
     if root := getattr(getattr(value, "store", None), "root", None):
         return Path(root, value.path).resolve()
     if name := getattr(getattr(value, "file", None), "filename", None):
         return Path(name, value.name.lstrip("/")).resolve()
-    return Path(name).resolve() if (name := getattr(value, "filename", None)) else None
+    name = getattr(value, "filename", None)
+    return Path(name).resolve() if isinstance(name, str | os.PathLike) else None

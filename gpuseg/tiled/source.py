@@ -55,6 +55,8 @@ class Source:
         self.dtype, self.gpu = corner.array.dtype, corner.gpu
         #: Turns a result into the caller's kind of array.
         self.give_back: Callable[[Array], Any] = corner.give_back
+        #: Some pixel that has been read is masked, NaN or infinite.
+        self.has_missing = False
         self._wish = ranges.check_range(data_range)
         if isinstance(self._wish, tuple):
             ranges.check_channels(self._wish, self.channels)
@@ -117,7 +119,12 @@ class Source:
         return Picture(backend, pixels, 0, None, True, (0, 255), self.spacing, CPU.adopt, CPU.adopt)
 
     def read(self, box: Box) -> Block:
-        return self._block(box, self.data_range)
+        block = self._block(box, self.data_range)
+        if not self.has_missing:
+            is_masked = np.ma.is_masked(block.pixels) or (block.mask is not None and not block.mask.all())
+            if is_masked or (self.dtype.kind == "f" and not np.isfinite(block.pixels).all()):
+                self.has_missing = True
+        return block
 
     def _block(self, box: Box, data_range: ranges.Range) -> Block:
         pixels = self._slice(box)

@@ -1,0 +1,189 @@
+"""Read stored arrays: NPY, Zarr, and the images of OME-Zarr."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import as_damage, check_index, file_errors, one_line
+from .image import Image
+from .limits import check_declared
+from .raster import Raster, at, named
+from .stores import import_zarr, is_store
+from .units import scale_tags
+
+_LETTERS = {
+    "T": "t time frame",
+    "Z": "z depth slice plane",
+    "Y": "y row rows lat latitude northing",
+    "X": "x col column columns lon longitude easting",
+    "C": "c ch channel channels band bands rgb color colour wavelength variable",
+    "S": "s samples",
+}
+_LETTER_OF = {name: letter for letter, names in _LETTERS.items() for name in names.split()}
+
+
+def axis_letters(names: Any) -> str:
+    """Return a letter for each name of a dimension, and "I" for a name that is not known."""
+    return "".join(_LETTER_OF.get(str(name).lower(), "I") for name in names)
+
+
+def open_npy(path: Path) -> Any:
+    try:
+        return np.load(path, mmap_mode="r")  # checks the header against the file's length, and reads no pixels
+    except ValueError as error:
+        raise ValueError(f"the NPY file is cut off or does not hold numbers ({error})") from error
+
+
+def unnamed_image(stored: Any) -> Image:
+    """Make an image of a stored array that says nothing of its axes."""
+    _check_array(stored)
+    check_declared(pixels=math.prod(stored.shape))
+    pixels: Any = stored if isinstance(stored, np.ndarray) else _Chunks(stored)
+    return Image(pixels, "auto", None, None, {"axes": "YX" if stored.ndim == 2 else "Q" * stored.ndim})
+
+
+class _Chunks:
+    """A Zarr array whose damaged chunks raise what any damaged file does."""
+
+    def __init__(self, stored: Any) -> None:
+        self._stored = stored
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stored"), name)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        with file_errors("read", Path(self.store.root, self.path)), as_damage():
+            return self._stored[key]
+
+
+def as_raster(stored: Any) -> Raster:
+    """Name the axes of an array from which channels are chosen: those are its first or last, whichever is shorter."""
+    if len(stored.shape) == 2:
+        return _raster(stored, "YX", {})
+    axes = "I" * (len(stored.shape) - 3) + "YX"
+    return _raster(stored, "C" + axes if stored.shape[0] < stored.shape[-1] else axes + "C", {})
+
+
+def _check_array(stored: Any) -> None:
+    if stored.dtype.kind not in "biuf" or len(stored.shape) < 2 or not all(stored.shape):
+        raise ValueError(f"an array of {stored.dtype} with shape {stored.shape} is not a picture")
+    if hasattr(stored, "chunks"):
+        check_declared(
+            tiles=math.prod(-(-n // side) for n, side in zip(stored.shape[-3:], stored.chunks[-3:], strict=True))
+        )
+
+
+def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
+    _check_array(stored)
+
+    def get(key: tuple[Any, ...]) -> np.ndarray:
+        with as_damage():
+            part = stored[key]
+        return np.array(part) if isinstance(part, np.memmap) else part
+
+    chunks = getattr(stored, "chunks", None)
+    tile = chunks and (chunks[axes.index("Y")], chunks[axes.index("X")])
+    return named(axes, stored.shape, stored.dtype, get, tags)._replace(tile=tile)
+
+
+def open_zarr(path: Path, level: int) -> list[Raster] | Any:
+    """Return the images of an OME-Zarr group, an array's raster if its axes are known, or else the array."""
+    zarr = import_zarr()
+    with as_damage():
+        stored = zarr.open(path, mode="r")
+    if isinstance(stored, zarr.Array):
+        check_index("level", level, 1)
+        return _open_array(stored, path.absolute())
+    images = [stored] if _multiscale(stored) else []
+    if "bioformats2raw.layout" in _ome(stored):  # its series are numbered groups
+        images = [stored[name] for name in sorted(filter(str.isdecimal, stored.group_keys()), key=int)]
+    if not images:
+        members = ", ".join(sorted(stored)[:5])
+        raise ValueError(f"it is a Zarr group, and not one image; give the path of one of its members ({members})")
+    return [_open_level(image, level) for image in images]
+
+
+def _ome(group: Any) -> dict[str, Any]:
+    return group.attrs.get("ome") or dict(group.attrs)  # version 0.5 has a key of its own
+
+
+def _multiscale(group: Any) -> Any:
+    """Return the checked description of a group's pyramid, if it has one."""
+    if not (found := _ome(group).get("multiscales")):
+        return None
+    from yaozarrs import v04, v05
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of what the standard advises and does not require
+            return (v05 if "ome" in group.attrs else v04).Multiscale.model_validate(found[0])
+    except ValueError as error:
+        raise ValueError(
+            f"its metadata are not OME-Zarr 0.4 or 0.5 ({one_line(error):.160}); give the path of one of its arrays"
+        ) from error
+
+
+def _open_level(group: Any, level: int) -> Raster:
+    pyramid = _multiscale(group)
+    dataset = pyramid.datasets[check_index("level", level, len(pyramid.datasets))]
+    by_type = {"time": "T", "channel": "C"}
+    axes = "".join(by_type.get(axis.type) or axis_letters([axis.name]) for axis in pyramid.axes)
+    if "Y" not in axes or "X" not in axes:  # the standard puts space last, whatever its names
+        spatial = sum(axis.type == "space" for axis in pyramid.axes)
+        axes = axes[:-spatial] + "ZYX"[-spatial:]
+    steps, origin = np.ones(len(axes)), np.zeros(len(axes))
+    for each in (*dataset.coordinateTransformations, *(pyramid.coordinateTransformations or ())):
+        if each.type == "scale":
+            steps, origin = steps * each.scale, origin * each.scale
+        else:
+            origin = origin + each.translation
+    units = [axis.unit for axis in pyramid.axes]
+    tags = scale_tags({axis: (step, unit) for axis, step, unit in zip(axes, steps, units, strict=True) if axis != "C"})
+    tags |= {"origin": dict(zip(axes, origin.tolist(), strict=True)), "ome_zarr": group.metadata.zarr_format}
+    with as_damage():
+        stored = group[dataset.path]
+    return _squeezed(_raster(stored, axes, tags))
+
+
+def _open_array(stored: Any, path: Path) -> list[Raster] | Any:
+    """An array's axes are named by the OME-Zarr image that holds it, by itself, or by OME's order for five."""
+    raster = None
+    if is_store(path.parent):
+        group = import_zarr().open(path.parent, mode="r")
+        try:
+            paths = [each.path for each in _multiscale(group).datasets]
+        except (AttributeError, ValueError):  # it is not in such an image
+            paths = []
+        if path.name in paths:
+            raster = _open_level(group, paths.index(path.name))
+            del raster.tags["ome_zarr"]  # labels of a bare array are a bare array
+            letters = axis_letters(axis.name for axis in _multiscale(group).axes)
+    if raster is None:
+        names = getattr(stored.metadata, "dimension_names", None) or stored.attrs.get("_ARRAY_DIMENSIONS", ())
+        letters = axis_letters(names) if names else "TCZYX" * (stored.ndim == 5)
+        if "I" in letters or not {"Y", "X"} <= set(letters) or len(set(letters)) != stored.ndim:
+            return stored
+        raster = _squeezed(_raster(stored, letters, _array_tags(dict(stored.attrs), letters)))
+    if "C" in letters:
+        raster.tags["stored_channel_axis"] = letters.index("C")
+    return [raster]
+
+
+def _array_tags(attributes: dict[str, Any], letters: str) -> dict[str, Any]:
+    """Return the place and the steps of a bare array, as `gpuseg.io.like.zarr_attributes` spells them."""
+    place = {"crs": attributes.get("proj:wkt2"), "transform": tuple(attributes.get("spatial:transform", ()))}
+    steps, units = attributes.get("voxel_size", ()), attributes.get("units", ())
+    is_stated = all(isinstance(each, list) and len(each) == len(letters) for each in (steps, units))
+    scale = scale_tags(dict(zip(letters, zip(steps, units, strict=True), strict=True))) if is_stated else {}
+    return scale | {name: value for name, value in place.items() if value}
+
+
+def _squeezed(raster: Raster) -> Raster:
+    for axis in reversed(range(len(raster.shape) - 3)):
+        if raster.shape[axis] == 1:
+            raster = at(raster, axis, 0)
+    return raster

@@ -1,0 +1,105 @@
+"""A DataArray brings its names, no-data value and coordinates, and its labels come back as one."""
+
+import numpy as np
+import pytest
+import rasterio
+from numpy.testing import assert_array_equal
+
+import gpuseg
+from gpuseg.io import read_image, write_image, write_labels
+from tests.scenes import PLACE, QUADRANTS, bands, save
+
+xarray, rioxarray = pytest.importorskip("xarray"), pytest.importorskip("rioxarray")
+
+DATA = bands(6, "i2")
+DATA[:, :5] = DATA[2, 9, 9] = -9999
+
+
+@pytest.fixture
+def scene(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with rioxarray.open_rasterio(save("a.tif", DATA, nodata=-9999)) as opened:
+        yield opened
+
+
+def assert_on_the_scene(path, labels):
+    with rasterio.open(path) as written:
+        assert (written.crs, written.transform, written.nodata) == (PLACE["crs"], PLACE["transform"], 0)
+        assert_array_equal(written.read(1), labels)
+
+
+@pytest.mark.parametrize("method", ["felzenszwalb", "mean_shift", "hierarchy"])
+def test_labels_are_those_of_the_file(scene, method):
+    labels, expected = (getattr(gpuseg, method)(image, device="cpu") for image in (scene, read_image("a.tif")))
+    if method == "hierarchy":
+        labels, expected = labels.cut(4), expected.cut(4)
+    assert_array_equal(labels, expected)
+    assert labels.dims == ("y", "x") and labels.x.equals(scene.x) and (labels == 0).sum() == 5 * 64 + 1
+    labels.rio.to_raster("theirs.tif")
+    assert_on_the_scene("theirs.tif", expected)
+
+
+def test_a_data_array_on_each_device(scene, device):
+    labels = gpuseg.felzenszwalb(scene.transpose("y", "band", "x"), device=device)
+    assert isinstance(labels, xarray.DataArray) and labels.rio.nodata == 0
+    assert_array_equal(labels, gpuseg.felzenszwalb(read_image("a.tif"), device="cpu"))
+
+
+def test_writing(scene):
+    labels = gpuseg.felzenszwalb(scene)
+    write_labels("own.tif", labels)
+    write_labels("like.tif", labels.to_numpy(), like=scene)
+    for name in ("own.tif", "like.tif"):
+        assert_on_the_scene(name, labels)
+    write_image("copy.tif", scene[:, 3:, ::2])
+    with rasterio.open("copy.tif") as copy:
+        assert (copy.nodata, copy.xy(0, 1)) == (-9999, (scene.x[2], scene.y[3]))
+        assert_array_equal(copy.read(), DATA[:, 3:, ::2])
+
+
+def test_pictures_come_back_as_data_arrays(scene):
+    filtered = gpuseg.mean_shift_filter(scene)
+    assert (filtered.dims, filtered.dtype, filtered.rio.nodata) == (scene.dims, scene.dtype, -9999)
+    assert_array_equal(filtered[:, :5], -9999)
+    drawn = gpuseg.draw.boundaries(scene[:3], gpuseg.felzenszwalb(scene))
+    assert drawn.x.equals(scene.x)
+
+
+def test_dask_in_tiles(scene):
+    sizes = []
+    lazy = scene.chunk({"y": 16, "x": 16})
+    lazy.data = lazy.data.map_blocks(lambda block: sizes.append(block.size) or block, meta=lazy.data._meta)
+    labels = gpuseg.segment_tiled(lazy, tile=24)
+    assert sizes and labels.identical(gpuseg.felzenszwalb(scene))
+    gpuseg.segment_tiled(lazy, out="labels.tif", tile=24)
+    assert_on_the_scene("labels.tif", labels)
+    with pytest.raises(ValueError, match="out is where the image"):
+        gpuseg.segment_tiled(scene, out="a.tif", overwrite=True)
+
+
+def test_names_and_coordinates_make_a_volume():
+    voxels = bands(3)
+    steps = {"z": (2000, "nm"), "y": (0.5, "um"), "x": (0.5, "um")}
+    coords = {
+        name: (name, step * np.arange(length), {"units": unit})
+        for (name, (step, unit)), length in zip(steps.items(), voxels.shape, strict=True)
+    }
+    volume, mask = xarray.DataArray(voxels, coords, list(steps)), np.broadcast_to(QUADRANTS != 1, voxels.shape)
+    labels = gpuseg.felzenszwalb(volume, 5, mask=volume.copy(data=mask).T)
+    assert_array_equal(labels, gpuseg.felzenszwalb(voxels, 5, channel_axis=None, spacing=(4, 1, 1), mask=mask))
+    assert not np.array_equal(labels, gpuseg.felzenszwalb(voxels, 5, channel_axis=None, mask=mask))
+
+
+def test_a_time_series_and_its_errors_advice(scene):
+    series = xarray.concat([scene, scene.copy(data=DATA[:, ::-1])], xarray.Variable("time", [10, 20]))
+    series = series.transpose("band", ...)
+    with pytest.raises(ValueError, match=r"2 time points") as caught:
+        gpuseg.felzenszwalb(series)
+    assert "image.isel(time=N)" in str(caught.value) and "segment_batch(image.transpose('time', ...))" in str(
+        caught.value
+    )
+    labels = gpuseg.segment_batch(series.transpose("time", ...))
+    assert labels.dims == ("time", "y", "x") and labels.time.values.tolist() == [10, 20]
+    assert labels.isel(time=1).equals(gpuseg.felzenszwalb(series.isel(time=1)))
+    assert labels.rio.crs == PLACE["crs"] and labels.rio.nodata == 0
+    assert_array_equal(labels[0], gpuseg.felzenszwalb(series.isel(time=[0])))
