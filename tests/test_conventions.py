@@ -94,9 +94,12 @@ def test_any_number_of_channels(segment, channels):
     assert_array_equal(segment(np.dstack([QUADRANTS] * channels), **options), QUADRANT_LABELS)
 
 
-@pytest.mark.parametrize("shape", [(6, 20, 20), (2, 8, 8, 3)])
-def test_an_ambiguous_shape_is_refused_with_the_choices(method, shape):
-    with pytest.raises(ValueError, match=r"channel_axis=-1.*channel_axis=None.*segment_batch"):
+@pytest.mark.parametrize(
+    ("shape", "choices"),
+    [((6, 20, 20), "axis=0.*axis=-1.*axis=None.*segment_batch"), ((2, 8, 8, 3), "_batch.*axis=-1")],
+)
+def test_an_ambiguous_shape_is_refused_with_the_choices(method, shape, choices):
+    with pytest.raises(ValueError, match=choices):
         method(np.zeros(shape))
 
 

@@ -50,6 +50,10 @@ def inputs(tmp_path, monkeypatch):
     for name in ("photos/a.jpg", "photos/b.jpg", "more/2024/c.png", "scene.tif"):
         write_image(name, small)
     tifffile.imwrite("stack.tif", np.stack([small[step : step + 40, :40, 1] for step in range(8)]))
+    for band, name in enumerate(("red.tif", "green.tif", "blue.tif")):
+        write_image(name, small[..., band])
+    cells = small[:48, :32].reshape(2, 24, 32, 3).transpose(0, 3, 1, 2)
+    tifffile.imwrite("cells.ome.tif", cells, photometric="minisblack", metadata={"axes": "TCYX"})
     zarr.create_array("slide.zarr", data=small)
 
 
