@@ -59,7 +59,7 @@ def test_a_stored_zero_is_an_edge_and_a_lone_node_is_a_region(device):
 def test_a_fixed_cut_is_the_spanning_tree_without_its_heavy_edges(device):
     rows, columns, weights = upper_triangle(np.random.default_rng(0))
     costs = sparse.csr_array((weights + 1, (rows, columns)), (120, 120))
-    tree = csgraph.minimum_spanning_tree(costs).toarray()
+    tree = csgraph.minimum_spanning_tree(costs.toarray()).toarray()
     expected = csgraph.connected_components(tree * (tree <= 5), directed=False)[1]
     assert_array_equal(graph.felzenszwalb(costs, cut_at=5, device=device) + 1, reference.renumber(expected))
 

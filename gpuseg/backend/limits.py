@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 PROCESS = Path("/proc/self")
 THREAD_SPACE = 72 << 20  # the addresses that glibc reserves for a thread's stack and heap
+NUMBA_SPACE = 350 << 20  # the addresses that a first call takes to load Numba, LLVM and SciPy
 SPACE_PER_THREAD = 8 * THREAD_SPACE  # under ``ulimit -v``, threads take at most an eighth of the limit
 
 # For cgroups v2 and v1: the files with a group's limits, the file with its use, and the prefix of its statistics.
@@ -28,7 +29,8 @@ def free_memory() -> int:
 
     rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
     if limit := _rlimit("RLIMIT_AS"):
-        rooms.append(limit - psutil.Process().memory_info().vms - THREAD_SPACE * usable_cores())
+        still_to_come = THREAD_SPACE * usable_cores() + NUMBA_SPACE * ("numba" not in sys.modules)
+        rooms.append(limit - psutil.Process().memory_info().vms - still_to_come)
     if limit := _rlimit("RLIMIT_DATA"):
         rooms.append(limit - psutil.Process().memory_info().data)
     return max(min(rooms), 0)
