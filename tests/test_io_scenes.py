@@ -201,6 +201,19 @@ def test_a_vrt():
         read_image("b.vrt")
 
 
+def test_a_cloud_optimised_geotiff_of_jpeg_tiles():
+    with rasterio.open(save("source.tif", np.tile(bands(3, "u1", 60), (1, 4, 4))), "r+") as scene:
+        scene.write_mask(np.tile(INSIDE, (4, 4)))
+    rasterio.shutil.copy("source.tif", "a.tif", driver="COG", compress="jpeg", blocksize=128)
+    assert [assert_as_in_gdal("a.tif", level).shape[0] for level in (0, 1)] == [192, 96]
+
+
+def test_a_scene_is_not_turned():
+    extratags = [(274, "H", 1, 6), (33550, "d", 3, (30, 30, 0)), (33922, "d", 6, (0, 0, 0, 7, 9, 0))]
+    tifffile.imwrite("a.tif", bands(1)[0], extratags=extratags)
+    assert assert_as_in_gdal("a.tif").shape == (48, 64)
+
+
 def test_a_palette_becomes_rgb():
     with rasterio.open(save("a.tif", QUADRANTS[None].astype("u1"), photometric="palette", nodata=3), "r+") as scene:
         scene.write_colormap(1, {index: (index, 50 * index, 9, 255) for index in range(4)})
@@ -309,6 +322,11 @@ def test_no_file_reaches_the_network(server):
     service = f"<GDAL_WMTS><GetCapabilitiesUrl>{url}</GetCapabilitiesUrl></GDAL_WMTS>"
     overview = f'<PAMDataset><Metadata domain="OVERVIEWS"><MDI key="OVERVIEW_FILE">{url}</MDI></Metadata></PAMDataset>'
     warped = f"<GDALWarpOptions><SourceDataset>{url}</SourceDataset></GDALWarpOptions>"
+    projected = (
+        "<GDALWarpOptions><SourceDataset relativeToVRT='1'>b.tif</SourceDataset><Transformer><ReprojectionTransformer>"
+        f"<SourceSRS>{url}</SourceSRS><TargetSRS>EPSG:4326</TargetSRS></ReprojectionTransformer></Transformer>"
+        "</GDALWarpOptions>"
+    )
     names = [
         url,
         *(prefix + url for prefix in ("/vsicurl/", "/vsicurl_streaming/", "/vsizip//vsicurl/", "WMS:", "vrt://")),
@@ -320,6 +338,7 @@ def test_no_file_reaches_the_network(server):
         {"a.vrt": vrt(source("b.xml")), "b.xml": service},
         {"a.vrt": vrt(source("b.tif")), "b.tif.aux.xml": overview},
         {"a.vrt": f'<VRTDataset rasterXSize="4" rasterYSize="4" subClass="VRTWarpedDataset">{warped}</VRTDataset>'},
+        {"a.vrt": f'<VRTDataset rasterXSize="4" rasterYSize="4" subClass="VRTWarpedDataset">{projected}</VRTDataset>'},
         {"b.tif.msk": service},
         {"b.tif.ovr": vrt(source(url))},
         {"b.tif.aux.xml": overview},
@@ -334,4 +353,8 @@ def test_no_file_reaches_the_network(server):
             read_image(folder / ("a.vrt" if "a.vrt" in files else "b.tif"), level=0 if "a.vrt" in files else 1)
         assert server.requests == [], files
     read_image(f"{len(cases) - 2}/b.tif")  # its overviews are not needed
+    save("c.tif", bands(1))
+    Path("c.tif.aux.xml").write_text(f'<PAMDataset><SRS>{url}</SRS><GCPList Projection="{url}"/></PAMDataset>')
+    with pytest.raises(ImageFileError, match="NETWORK"):
+        read_image("c.tif")
     assert server.requests == []

@@ -64,7 +64,7 @@ def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
         return photos.open_png(file)
     if driver == "GIF":
         return photos.open_gif(file)
-    if head.startswith(b"RIFF") and head.startswith(b"WEBP", 8):
+    if driver == "WEBP":
         return photos.open_webp(file)
     brands = head[8 : int.from_bytes(head[:4])] if head.startswith(b"ftyp", 4) else b""
     if b"avif" in brands or b"avis" in brands:

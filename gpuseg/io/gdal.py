@@ -94,8 +94,8 @@ class Scene:
         )
         check_declared(pixels=math.prod(dataset.shape), tiles=tiles * (self._driver != "VRT"), channels=dataset.count)
         self.tags = place_tags(dataset)
-        if dataset.nodata is not None:
-            self.tags["nodata"] = f"{dataset.nodata:.17g}"
+        if declared := [value for value in dataset.nodatavals if value is not None]:
+            self.tags["nodata"] = f"{declared[0]:.17g}"
         self._flags = [{flag.name for flag in flags} for flags in dataset.mask_flag_enums]
         self._has_mask = self._flags[0] == {"per_dataset"} or self._flags[0] == {"per_dataset", "nodata"}
         #: A sidecar says more than the file alone does.
@@ -112,6 +112,8 @@ class Scene:
             self._dtype = np.result_type(*(dataset.dtypes[band - 1] for band in self._bands))
             self._bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8))
             self._palette = self._colours() if kinds[0] == "palette" and len(self._bands) == 1 else None
+        #: Its bands are the file's samples as they are, with one no-data value for all.
+        self.is_as_stored = not {"alpha", "palette"} & set(kinds) and len(set(map(str, dataset.nodatavals))) == 1
         count = len(self._bands) if self._palette is None else self._palette.shape[1] - 1
         dtype = self._dtype if self._palette is None else self._palette.dtype
         in_parts = self._driver in _IN_PARTS
@@ -168,7 +170,7 @@ class Scene:
         if not self._has_mask:
             return None
         with self._lock, gdal_settings(**self._settings), as_damage():
-            return self.dataset.read_masks(1, window=[(side.start, side.stop) for side in box]) != 0
+            return self.dataset.read_masks(1, window=tuple((side.start, side.stop) for side in box)) != 0
 
     def _row_blocks(self, box: Box) -> list[slice]:
         """Divide rows where the file's tiles do, so that none is decoded twice."""
@@ -191,7 +193,7 @@ class Scene:
         if self._has_mask:
             valid &= dataset.read_masks(1, window=window) != 0
         elif all(self._flags[band - 1] in ({"nodata"}, {"all_valid"}, set()) for band in bands):
-            valid &= has_data(dataset.read_masks(bands, window=window), samples.dtype)
+            valid &= has_data(dataset.read_masks(bands, window=window) != 0, samples.dtype)
         if self._has_mask and (declared := without_nodata(samples, self.tags.get("nodata"))) is not None:
             valid &= declared  # GDAL lets a mask hide the no-data value
         if self._alpha:

@@ -16,7 +16,7 @@ import numpy as np
 from .errors import captured_logs
 from .gdal import gdal_settings
 from .image import Image
-from .raster import PLACE
+from .raster import is_placed
 from .read import open_image
 from .tiff_metadata import page_tags
 from .units import NAMES, spacing_of
@@ -92,10 +92,6 @@ def describe(like: Image | None, shape: tuple[int, ...]) -> Description:
             tags["scale"] = tags.get("scale", {}) | stated
     tags["scale"] = {axis: step for axis, step in tags.get("scale", {}).items() if axis in axes}
     return Description(axes, tags)
-
-
-def is_placed(tags: dict[str, Any]) -> bool:
-    return any(name in tags for name in PLACE)
 
 
 def warn_of_loss(path: Path, about: Description) -> None:

@@ -14,7 +14,7 @@ from .pil import header_tags
 from .raster import Raster, decoded, upright
 
 #: The formats that go to GDAL only if a sidecar says where they lie, or what is missing.
-GDAL_DRIVERS = ("JPEG", "PNG", "GIF", "BMP")
+GDAL_DRIVERS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
 
 
 def open_png(file: BinaryIO) -> list[Raster]:

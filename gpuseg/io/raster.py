@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,6 +54,10 @@ def to_image(raster: Raster, samples: np.ndarray, valid: np.ndarray | None) -> I
     spacing, grey = spacing_of(raster.axes[:-1], raster.tags), samples.shape[-1] == 1
     tags = raster.tags | {"axes": raster.axes[:-1] if grey else raster.axes}
     return Image(np.ascontiguousarray(samples[..., 0] if grey else samples), None if grey else -1, mask, spacing, tags)
+
+
+def is_placed(tags: dict[str, Any]) -> bool:
+    return any(name in tags for name in PLACE)
 
 
 def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
@@ -108,8 +113,8 @@ def at(raster: Raster, axis: int, index: int) -> Raster:
 
 
 def upright(raster: Raster, orientation: int) -> Raster:
-    """Turn a raster as an EXIF orientation asks."""
-    if orientation not in _UPRIGHT:
+    """Turn a raster as an EXIF orientation asks, unless it has a place on a map, which locates the rows as stored."""
+    if orientation not in _UPRIGHT or is_placed(raster.tags):
         return raster
     swap, *steps = _UPRIGHT[orientation]
     *leading, rows, columns, count = raster.shape
@@ -126,7 +131,7 @@ def upright(raster: Raster, orientation: int) -> Raster:
     def turn(samples: np.ndarray) -> np.ndarray:
         return (samples.swapaxes(-3, -2) if swap else samples)[..., :: steps[0], :: steps[1], :]
 
-    tags = {name: value for name, value in raster.tags.items() if name not in PLACE}  # they locate the rows as stored
+    tags = dict(raster.tags)
     if swap and "resolution" in tags:
         tags["resolution"] = tags["resolution"][::-1]
     if swap and "scale" in tags:
@@ -160,19 +165,18 @@ def stack_bands(parts: list[Raster]) -> Raster:
         if all(mask is None for mask in masks):
             return samples, None
         present = [np.ones(samples.shape[:-1], bool) if mask is None else mask for mask in masks]
-        return samples, has_data(np.stack(present), dtype) if by_value else np.logical_and.reduce(present)
+        return samples, has_data(present, dtype) if by_value else np.logical_and.reduce(present)
 
     first, in_parts = parts[0], any(part.in_parts for part in parts)
     return first._replace(shape=(*first.shape[:-1], len(bands)), dtype=dtype, read=read, in_parts=in_parts)
 
 
-def has_data(present: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def has_data(present: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
     """Join the bands' masks, which are False where a band has its no-data value.
 
     One such band leaves a pixel out, as NaN does. Only 8-bit colour has no value to spare: there it takes all bands.
     """
-    join: Any = present.any if dtype == np.uint8 else present.all
-    return join(axis=0)
+    return reduce(np.logical_or if dtype == np.uint8 else np.logical_and, present)
 
 
 def without_nodata(samples: np.ndarray, nodata: str | None) -> np.ndarray | None:
@@ -181,8 +185,13 @@ def without_nodata(samples: np.ndarray, nodata: str | None) -> np.ndarray | None
         value = float((nodata or "").replace(",", "."))
     except ValueError:
         return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        missing = np.isnan(samples) if np.isnan(value) else samples == value
-        if samples.dtype.kind == "f" and abs(value) > 1e38:  # the largest float, which is often printed too short
-            missing |= np.abs(samples / value - 1) < 1e-5
+    with np.errstate(over="ignore"):
+        if np.isnan(value):
+            missing = np.isnan(samples)
+        elif samples.dtype.kind == "f" and np.isfinite(value):
+            # GDAL allows for a few roundings, and for the largest float being printed too short.
+            slack = abs(value) * (1e-5 if abs(value) > 1e38 else 4 * 2.0**-23)
+            missing = (samples >= value - slack) & (samples <= value + slack)
+        else:
+            missing = samples == value
     return has_data(np.moveaxis(~missing, -1, 0), samples.dtype)

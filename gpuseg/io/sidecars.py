@@ -22,7 +22,11 @@ _DRIVERS: dict[str, bytes | tuple[bytes, ...]] = {
     "NITF": (b"NITF0", b"NSIF0"),
 }
 #: The elements, attributes and keys with which a VRT names another file.
-_REFERENCE = re.compile(r"(source(filename|dataset)|dempath|rpc_dem|[xy]_dataset|overview_file|root_path)$", re.I)
+_REFERENCE = re.compile(
+    r"(source(filename|dataset)|dataset_filename(_\d+)?|dempath|rpc_dem|[xy]_dataset|overview_file|root_path)$", re.I
+)
+#: GDAL also fetches a coordinate system that is given as a URL, but for OGC's own names.
+_REMOTE = re.compile(r"\s*(ESRI::)?(/vsi|\w+://(?!(www\.)?opengis\.net/def/crs))", re.I)
 #: GDAL's virtual file systems, URLs, a driver's prefix, and a dataset that is written out in place of a name.
 _NOT_A_FILE = re.compile(r"^[/\\]vsi|://|^\w{2,}:|[<{]")
 
@@ -31,6 +35,8 @@ def gdal_driver(head: bytes) -> str | None:
     """Return the driver for a file's first bytes. None of these fetches anything itself, as GDAL's others may."""
     if b"<VRTDataset" in head.partition(b"\0")[0]:
         return "VRT"
+    if head.startswith(b"RIFF") and head.startswith(b"WEBP", 8):
+        return "WEBP"
     return next((driver for driver, magic in _DRIVERS.items() if head.startswith(magic)), None)
 
 
@@ -66,7 +72,8 @@ def local_files(path: Path, seen: dict[Path, str | None]) -> dict[Path, str | No
     if driver is None:
         raise ValueError(f"it needs {printable(path)}, which is not in a format that gpuseg reads through GDAL")
     for each in map(Path, sidecars(path)):
-        local_files(each, seen) if each.suffix.lower() in (".msk", ".ovr") else seen.setdefault(each, None)
+        is_raster = each.suffix.lower() in (".msk", ".ovr") and each.stat().st_size
+        local_files(each, seen) if is_raster else seen.setdefault(each, None)
     if driver == "VRT":
         with as_damage():
             root = ElementTree.parse(path).getroot()
@@ -91,8 +98,10 @@ def resolve(name: str, beside: Path) -> list[Path]:
 def _references(root: ElementTree.Element) -> Iterator[tuple[str, bool]]:
     """Yield each name in a VRT, and whether it is that of bare samples. GDAL takes attributes for elements."""
     for element in root.iter():
-        is_raw = element.get("subClass") == "VRTRawRasterBand"
+        is_raw = element.tag == "VRTRasterBand" and element.get("subClass") == "VRTRawRasterBand"
         fields = [(child.get("key") or child.get("name") or "", child.text) for child in element]
         for key, text in (*fields, *((child.tag, child.text) for child in element), *element.attrib.items()):
-            if _REFERENCE.search(key) and text:
+            if text and (
+                _REFERENCE.search(key) or (key.lower().endswith(("srs", "projection")) and _REMOTE.match(text))
+            ):
                 yield text.strip(), is_raw

@@ -15,10 +15,10 @@ from gpuseg.backend.threads import threads_at_hand
 from gpuseg.boxes import Box
 
 from . import gdal
-from .errors import as_damage, captured_logs, check_index, damaged
+from .errors import as_damage, captured_logs, check_index, check_memory, damaged
 from .limits import check_declared
 from .photometric import is_plain, to_viewed
-from .raster import PLACE, Raster, Samples, both, named, pick, upright, without_nodata
+from .raster import Raster, Samples, both, is_placed, named, pick, upright, without_nodata
 from .sidecars import sidecars
 from .stores import import_zarr
 from .tiff_metadata import check_planes, page_tags, scale_of
@@ -45,23 +45,40 @@ def open_tiff(path: Path, file: BinaryIO, level: int, stack: ExitStack) -> list[
     if (compression := pages[0].keyframe.compression) not in tifffile.TIFF.DECOMPRESSORS:
         raise ValueError(f"its compression, {compression!r}, is not supported; save it with Deflate")
     tiff.filehandle.set_lock(True)
-    first, scene = pages[0].keyframe, None
-    tags = page_tags(first)
+    first = pages[0].keyframe
+    tags, beside = page_tags(first), sidecars(path)
     has_mask = any(each.keyframe.is_mask for each in stored)
-    if "geotiff" in tags or "nodata" in tags or has_mask or first.compression == _LERC or sidecars(path):
-        is_scene = len(pages) == 1 and parts[0].size == first.size and parts[0].shape == first.shape
-        scene = gdal.Scene(path, file, "GTiff", level if is_scene else 0, stack)
-        if level or sidecars(path):  # the file's own tags may no longer say where it lies
-            tags.pop("geotiff", None)
-        tags |= scene.tags
-        if is_scene and is_plain(first) and first.imagedepth == 1:
-            raster = scene.raster()
-            scale = scale_of(tiff, parts[0], 0, raster.shape[:2])
-            return [upright(raster._replace(tags=tags | scale), first.tags.valueof("Orientation", 1))]
-        if is_scene and not level:
-            return [_raster(tiff, parts[0], 0, level, tags, scene)]
-    shared = {name: tags[name] for name in PLACE[1:] if name in tags and not level}
-    return [_raster(tiff, part, index, level, shared, None) for index, part in enumerate(parts)]
+    if not ("geotiff" in tags or "nodata" in tags or has_mask or first.compression == _LERC or beside):
+        return [_raster(tiff, part, index, level, page_tags(part.keyframe)) for index, part in enumerate(parts)]
+    is_scene = len(pages) == 1 and parts[0].shape == first.shape and first.imagedepth == 1
+    scene = gdal.Scene(path, file, "GTiff", level if is_scene else 0, stack)
+    if level or beside:  # the file's own tags may no longer say where it lies
+        tags.pop("geotiff", None)
+    if is_scene:
+        return [_scene_raster(tiff, parts[0], level, tags | scene.tags, scene)]
+    if level and is_placed(scene.tags):
+        raise ValueError("the levels of a georeferenced file of several pages are not supported; use level=0")
+    return [_raster(tiff, part, index, level, tags | scene.tags) for index, part in enumerate(parts)]
+
+
+def _scene_raster(tiff: Any, part: Any, level: int, tags: dict[str, Any], scene: gdal.Scene) -> Raster:
+    """Return a page that GDAL has a say in."""
+    page = part.keyframe
+    if not is_plain(page):
+        return _raster(tiff, part, 0, level, tags, scene)
+    raster = scene.raster()
+    raster = raster._replace(tags=tags | scale_of(tiff, part, 0, raster.shape[:2]))
+    raster = upright(raster, page.tags.valueof("Orientation", 1))
+    if level or not scene.is_as_stored or page.compression not in (1, *_QUIET) or not all(page.databytecounts):
+        return raster
+    stored, everything = _raster(tiff, part, 0, 0, tags, scene), tuple(slice(0, length) for length in raster.shape[:2])
+
+    def read(box: Box, channels: list[int]) -> Samples:
+        """tifffile gives the same samples, without two copies through GDAL's cache."""
+        is_whole = box == everything and len(channels) == raster.shape[-1]
+        return (stored if is_whole else raster).read(box, channels)
+
+    return raster._replace(read=read)
 
 
 def _check_logs(logs: list[logging.LogRecord]) -> None:
@@ -80,6 +97,8 @@ def _check_pages(pages: list[Any], file_size: int, logs: list[logging.LogRecord]
         with as_damage():
             needed, listed = math.prod(layout.chunked), min(len(page.dataoffsets), len(page.databytecounts))
         check_declared(tiles=needed)
+        if layout.compression != 1 and layout.dtype:
+            check_memory(math.prod(layout.chunks) * layout.dtype.itemsize)  # even tiles need one of them whole
         if listed < needed and not layout.is_contiguous:
             raise damaged(f"a page lists {listed:,} of its {needed:,} strips or tiles")
         end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
@@ -114,7 +133,9 @@ def codec_threads(n_bytes: int) -> int:
     return min(threads_at_hand(), n_bytes // _THREAD_BYTES + 1)
 
 
-def _raster(tiff: Any, part: Any, index: int, level: int, tags: dict[str, Any], scene: gdal.Scene | None) -> Raster:
+def _raster(
+    tiff: Any, part: Any, index: int, level: int, tags: dict[str, Any], scene: gdal.Scene | None = None
+) -> Raster:
     """Return a page or a series as a viewer shows it. A ``scene`` has its mask."""
     finest = part
     if level:
@@ -124,8 +145,7 @@ def _raster(tiff: Any, part: Any, index: int, level: int, tags: dict[str, Any], 
     if page.dtype is None or page.dtype.kind not in "biuf":
         raise ValueError("its samples are not real numbers of a known size; of complex ones, save the amplitude")
     raw = named(stored.axes, stored.shape, part.dtype, stored.get, {})
-    own = page_tags(page)
-    tags = (own if scene is None else {}) | tags | scale_of(tiff, finest, index, raw.shape[-3:-1])
+    tags = tags | scale_of(tiff, finest, index, raw.shape[-3:-1])
     viewed = to_viewed(np.zeros((1, raw.shape[-1]), raw.dtype), page)[0]
     is_direct = viewed.shape[-1] == raw.shape[-1] and (page.samplesperpixel == 1 or page.photometric < 3)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -31,7 +32,7 @@ def page_tags(page: Any) -> dict[str, Any]:
 def check_planes(tiff: Any) -> None:
     """Refuse a description of too many planes, for each of which tifffile would make an entry."""
     if tiff.is_ome:
-        images = _ome_pixels(tiff)
+        images = _ome_pixels(tiff.ome_metadata)
         listed = sum(int(each.get("PlaneCount", 0)) for image in images for each in image.iterfind("{*}TiffData"))
         planes = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "ZCT") for image in images)
         check_declared(planes=max(planes, listed))
@@ -43,9 +44,10 @@ def check_planes(tiff: Any) -> None:
         check_declared(planes=math.prod(json.loads(text).get("shape", ())) // max(tiff.pages.first.size, 1))
 
 
-def _ome_pixels(tiff: Any) -> list[ElementTree.Element]:
+@lru_cache(maxsize=1)  # a plate has thousands of series
+def _ome_pixels(description: str) -> list[ElementTree.Element]:
     with as_damage():
-        return ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
+        return ElementTree.fromstring(description).findall("{*}Image/{*}Pixels")
 
 
 def scale_of(tiff: Any, part: Any, index: int, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -57,7 +59,7 @@ def scale_of(tiff: Any, part: Any, index: int, shape: tuple[int, ...]) -> dict[s
     x, y = page_tags(page).get("resolution", (1, 1))
     steps: dict[str, tuple[Any, Any]] = {}
     if kind == "ome":
-        images = [each for each in _ome_pixels(tiff) if each.find("{*}TiffData") is not None]
+        images = [each for each in _ome_pixels(tiff.ome_metadata) if each.find("{*}TiffData") is not None]
         stated = images[min(index, len(images) - 1)].attrib if images else {}
         steps = {
             axis: (stated.get(f"PhysicalSize{axis}"), stated.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"
