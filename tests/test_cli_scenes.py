@@ -88,6 +88,14 @@ def test_a_time_series_goes_frame_by_frame(data, axes, options):
     assert sorted(path.name for path in Path().iterdir()) == ["a.ome.tif", "labels.tif"]
 
 
+def test_a_time_series_on_each_device(device):
+    ome(SERIES[:2, 0, 0, 16:32, 24:40], "TYX")
+    assert (
+        CliRunner().invoke(main, ["felzenszwalb", "a.ome.tif", "-o", "labels.tif", "--device", device]).exit_code == 0
+    )
+    assert_array_equal(written("labels.tif")[0][1], gpuseg.felzenszwalb(read_image("a.ome.tif", time=1), device="cpu"))
+
+
 def test_a_time_series_other_outputs():
     ome(SERIES[:, 0], "TCYX")
     line = "hierarchy a.ome.tif -o labels.ome.zarr --n-segments 4 --overlay --contours c.tif --data-range shared"

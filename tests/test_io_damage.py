@@ -144,10 +144,12 @@ def test_heic_names_its_extra(monkeypatch):
         ("a.nii", b"\x5c\1" + bytes(342) + b"n+1\0" + bytes(99), "NIfTI volume; load it with nibabel"),
         ("a.nii.gz", gzip.compress(bytes(400)), "NIfTI volume"),
         ("IM0001", bytes(128) + b"DICM" + bytes(99), "DICOM file; load it with pydicom"),
+        ("a.dcm", b"II*\0\0\x99" + bytes(122) + b"DICM" + bytes(99), "DICOM file"),
         ("a.nc", b"\x89HDF\r\n\x1a\n" + bytes(99), "HDF5 or netCDF"),
         ("a.mp4", b"\0\0\0\x14ftypisom\0\0\0\0mp41", "a video"),
         ("a.xyz", b"anything else", "not an image in a format"),
     ],
+    ids=range(7),
 )
 def test_other_kinds_are_named(name, data, words):
     Path(name).write_bytes(data)

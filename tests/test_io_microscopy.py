@@ -163,6 +163,20 @@ def test_each_series_has_its_own_spacing():
     assert read_image("a.ome.tif", series=1).spacing == read_image("a.ome.tif", page=4).spacing == (4, 3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_ome_set_of_several_files():
+    planes = "".join(f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(2))
+    sizes = 'DimensionOrder="XYZCT" Type="uint16" SizeX="48" SizeY="32" SizeZ="2" SizeC="1" SizeT="1"'
+    for z in range(2):
+        text = f'<?xml version="1.0"?><OME UUID="{z}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(f"{z}.tif", DATA[0, z, 0], description=text, metadata=None)
+    assert_array_equal(read_both_ways("0.tif").pixels, DATA[0, :2, 0])
+    assert_array_equal(read_both_ways("0.tif", page=1).pixels, DATA[0, 1, 0])
+    Path("1.tif").unlink()
+    with pytest.raises(ImageFileError, match="1 of its 2 planes are missing"):
+        read_image("0.tif")
+
+
 def test_a_slide():
     rgb = np.dstack([DATA[0, 0, 0].astype("u1")] * 3)
     options = {"description": "Aperio Image Library v12\n48x32|AppMag = 20|MPP = 0.499", "metadata": None}

@@ -196,6 +196,8 @@ def test_a_vrt():
     rasterio.shutil.copy(save("a.tif", (bands(3) * INSIDE).astype("u2"), nodata=0), "a.vrt", driver="VRT")
     Path("b.vrt").write_text(Path("a.vrt").read_text().replace("a.tif", "a.vrt"))
     assert_array_equal(assert_as_in_gdal("b.vrt").mask, INSIDE)
+    with pytest.raises(ValueError, match="out is where the image"):
+        gpuseg.segment_tiled("b.vrt", out="a.tif", overwrite=True)
     Path("a.tif").unlink()
     with pytest.raises(ImageFileError, match=r"needs a\.tif, which is missing"):
         read_image("b.vrt")

@@ -57,6 +57,13 @@ def test_writing(scene):
         assert_array_equal(copy.read(), DATA[:, 3:, ::2])
 
 
+def test_longitudes_are_a_place(tmp_path):
+    grid = xarray.DataArray(DATA[0], {"lat": 50 - np.arange(48) / 4, "lon": np.arange(64) / 2}, ["lat", "lon"])
+    write_labels(tmp_path / "a.tif", gpuseg.felzenszwalb(grid))
+    with rasterio.open(tmp_path / "a.tif") as written:
+        assert written.xy(4, 2) == (1, 49)
+
+
 def test_pictures_come_back_as_data_arrays(scene):
     filtered = gpuseg.mean_shift_filter(scene)
     assert (filtered.dims, filtered.dtype, filtered.rio.nodata) == (scene.dims, scene.dtype, -9999)

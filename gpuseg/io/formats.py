@@ -18,12 +18,13 @@ from .tiff import open_tiff
 
 _AS_ARRAY = "and segment the array in Python"
 _NIFTI = f"a NIfTI volume; load it with nibabel.load(path).get_fdata(), {_AS_ARRAY} with channel_axis=None"
+_DICOM = f"a DICOM file; load it with pydicom.dcmread(path).pixel_array, {_AS_ARRAY}"
 _BIO_FORMATS = "; convert it to OME-TIFF with Bio-Formats"
 #: Valid files that are not read: where each has its mark, the mark, and what to do.
 _OTHERS: list[tuple[int, bytes | tuple[bytes, ...], str]] = [
     (344, (b"n+1\0", b"ni1\0"), _NIFTI),
     (4, (b"n+2\0", b"ni2\0"), _NIFTI),
-    (128, b"DICM", f"a DICOM file; load it with pydicom.dcmread(path).pixel_array, {_AS_ARRAY}"),
+    (128, b"DICM", _DICOM),
     (0, (b"\x89HDF", b"CDF\1", b"CDF\2"), f"an HDF5 or netCDF file; open it with h5py or xarray, {_AS_ARRAY}"),
     (0, b"NRRD", f"an NRRD volume; load it with nrrd.read(path)[0], {_AS_ARRAY} with channel_axis=None"),
     (208, b"MAP ", f"an MRC file; load it with mrcfile.read(path), {_AS_ARRAY}"),
@@ -50,7 +51,12 @@ def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
     if not head:
         raise ValueError("the file is empty")
     if head.startswith(TIFF_MAGIC):
-        return open_tiff(path, file, level, stack)
+        try:
+            return open_tiff(path, file, level, stack)
+        except ValueError as error:  # a DICOM file may start as a TIFF does, without being one
+            if head.startswith(b"DICM", 128):
+                raise ValueError(f"it is {_DICOM}") from error
+            raise
     driver = gdal_driver(head)
     is_photo = driver in photos.GDAL_DRIVERS
     if driver and (not is_photo or sidecars(path)):

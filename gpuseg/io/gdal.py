@@ -15,7 +15,7 @@ import numpy as np
 from gpuseg.backend.threads import map_on_threads
 from gpuseg.boxes import Box, box_shape
 
-from .errors import as_damage, check_index
+from .errors import as_damage, check_index, check_memory
 from .limits import check_declared
 from .oiio import unicode_name
 from .photometric import to_eight_bits
@@ -65,7 +65,7 @@ class Scene:
 
     def __init__(self, path: Path, file: BinaryIO, driver: str, level: int, stack: ExitStack) -> None:
         files = local_files(path, {})
-        if not file.name.isprintable() and len(files) > 1:
+        if unicode_name(file) != file.name and len(files) > 1:
             raise ValueError("GDAL finds a file's sidecars only if its name is UTF-8; rename it")
         self._name, self._driver = str(Path(unicode_name(file)).absolute()), driver
         self._settings, self._lock = _OFFLINE if len(files) > 1 or level else {}, threading.Lock()
@@ -116,7 +116,8 @@ class Scene:
         self.is_as_stored = not {"alpha", "palette"} & set(kinds) and len(set(map(str, dataset.nodatavals))) == 1
         count = len(self._bands) if self._palette is None else self._palette.shape[1] - 1
         dtype = self._dtype if self._palette is None else self._palette.dtype
-        in_parts = self._driver in _IN_PARTS
+        if not (in_parts := self._driver in _IN_PARTS):
+            check_memory(math.prod(dataset.shape) * count * dtype.itemsize)
         return Raster("YXS", (*dataset.shape, count), dtype, self._read, self.tags, in_parts, dataset.block_shapes[0])
 
     def _alpha_is_data(self) -> bool:

@@ -19,7 +19,7 @@ _SECTOR = bytes(512)
 
 def real_complaint(data: bytes, complaint: str, decode: Callable[[bytes], str]) -> str:
     """Return what is wrong with a file that decoded with this complaint. ``decode`` gives the one about a copy."""
-    is_zeroed = _has_zeroed_sector(data)
+    is_zeroed = _SECTOR in data and _has_zeroed_sector(data)
     if _FLAWS.search(complaint):
         complaint = decode(_mended(data))
         if _SPARE in complaint and not is_zeroed:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,7 +96,7 @@ def describe(like: Image | None, shape: tuple[int, ...]) -> Description:
 def warn_of_loss(path: Path, about: Description) -> None:
     """Say what labels in this format lose of their image's tags."""
     suffix, tags = path.suffix.lower(), about.tags
-    lost = "place on the map" if is_placed(tags) else "pixel size" if tags.get("scale") else None
+    lost = "place on the map" if is_placed(tags) else "pixel size" if tags.get("scale") and tags.get("unit") else None
     if lost and (suffix in (".png", ".npy") or (suffix == ".zarr" and {"gcps", "rpcs"} & tags.keys())):
         warnings.warn(f"{suffix} cannot hold the image's {lost}; write TIFF (.tif) to keep it", stacklevel=3)
 
@@ -141,7 +140,8 @@ def tiff_options(
 
 
 def _ome_metadata(about: Description) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"UUID": str(uuid.UUID(int=0))}  # nothing refers to it, and equal runs give equal files
+    # Nothing refers to the file's identifier, and with a fixed one, equal runs give equal files.
+    metadata: dict[str, Any] = {"UUID": "00000000-0000-0000-0000-000000000000"}
     for axis, (step, unit) in about.tags.get("scale", {}).items():
         if axis == "T" and unit:
             metadata |= {"TimeIncrement": step, "TimeIncrementUnit": unit}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ def _library() -> Any:
 
 def unicode_name(file: BinaryIO) -> str:
     """Return a name for an open file that a library which takes only UTF-8 can use."""
-    return file.name if file.name.isprintable() else f"/dev/fd/{file.fileno()}"
+    return f"/dev/fd/{file.fileno()}" if re.search("[\ud800-\udfff]", file.name) else file.name
 
 
 @contextmanager

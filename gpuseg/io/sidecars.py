@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
-from xml.etree import ElementTree
+from typing import Any
 
 from .errors import as_damage, printable
 
@@ -44,10 +45,15 @@ def sidecars(path: Path) -> list[str]:
     """Return the files beside a picture that may hold its place, its mask, its no-data value or its overviews."""
     name = os.fspath(path)
     stem, suffix = os.path.splitext(name)  # noqa: PTH122 (this runs for every photograph)
-    world = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld")
-    endings = [(name, (".aux.xml", ".msk", ".ovr")), (stem, (*world, ".tab", ".aux", ".rpb", "_rpc.txt"))]
-    names = {start + case for start, ends in endings for end in ends for case in (end.lower(), end.upper())}
-    return sorted(each for each in names - {name} if os.access(each, os.F_OK))
+    return [each for ending in _endings(suffix) if os.access(each := stem + ending, os.F_OK)]
+
+
+@lru_cache
+def _endings(suffix: str) -> list[str]:
+    """Return what takes the place of a picture's extension in its sidecars' names."""
+    own = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld", ".tab", ".aux", ".rpb", "_rpc.txt")
+    endings = [("", end) for end in own] + [(suffix, end) for end in (".aux.xml", ".msk", ".ovr")]
+    return sorted({start + case for start, end in endings for case in (end.lower(), end.upper())} - {suffix})
 
 
 def with_companions(path: Path) -> list[Path]:
@@ -75,6 +81,8 @@ def local_files(path: Path, seen: dict[Path, str | None]) -> dict[Path, str | No
         is_raster = each.suffix.lower() in (".msk", ".ovr") and each.stat().st_size
         local_files(each, seen) if is_raster else seen.setdefault(each, None)
     if driver == "VRT":
+        from xml.etree import ElementTree
+
         with as_damage():
             root = ElementTree.parse(path).getroot()
         for name, is_raw in _references(root):
@@ -95,7 +103,7 @@ def resolve(name: str, beside: Path) -> list[Path]:
     return found
 
 
-def _references(root: ElementTree.Element) -> Iterator[tuple[str, bool]]:
+def _references(root: Any) -> Iterator[tuple[str, bool]]:
     """Yield each name in a VRT, and whether it is that of bare samples. GDAL takes attributes for elements."""
     for element in root.iter():
         is_raw = element.tag == "VRTRasterBand" and element.get("subClass") == "VRTRawRasterBand"

@@ -221,7 +221,10 @@ class _Stored:
         numbers = np.arange(len(self._part)).reshape(self.shape[:leading])[key[:leading]]
         samples = np.empty((*numbers.shape, *self.shape[leading:]), self._part.dtype)
         for place, number in np.ndenumerate(numbers):
-            with self._lock:
+            with self._lock, ExitStack() as stack:
                 page = self._part[int(number)]
-            samples[place] = page.asarray(maxworkers=self._threads(page)).reshape(self.shape[leading:])
+                if (file := page.parent.filehandle).closed:  # another file of an OME set
+                    file.open()
+                    stack.callback(file.close)
+                samples[place] = page.asarray(maxworkers=self._threads(page)).reshape(self.shape[leading:])
         return samples[..., *key[leading:]]

@@ -7,7 +7,6 @@ import math
 import re
 from functools import lru_cache
 from typing import Any
-from xml.etree import ElementTree
 
 from .errors import as_damage
 from .limits import check_declared
@@ -45,7 +44,9 @@ def check_planes(tiff: Any) -> None:
 
 
 @lru_cache(maxsize=1)  # a plate has thousands of series
-def _ome_pixels(description: str) -> list[ElementTree.Element]:
+def _ome_pixels(description: str) -> list[Any]:
+    from xml.etree import ElementTree
+
     with as_damage():
         return ElementTree.fromstring(description).findall("{*}Image/{*}Pixels")
 

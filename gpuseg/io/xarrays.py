@@ -10,6 +10,8 @@ import numpy as np
 from .arrays import axis_letters
 from .units import scale_tags, symbol
 
+_MAPPING = {"crs_wkt", "spatial_ref", "GeoTransform"}  # the attributes of CF's and rioxarray's grid mapping
+
 
 def is_data_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
@@ -35,15 +37,16 @@ def data_array_tags(array: Any) -> dict[str, Any]:
     letters = dimension_letters(array)
     names = {letter: name for letter, name in zip(letters, array.dims, strict=True) if letter in "TZYX"}
     lattices = {letter: found for letter, name in names.items() if (found := _lattice(array, name))}
-    mappings = (each.attrs for each in array.coords.values() if {"crs_wkt", "spatial_ref"} & each.attrs.keys())
-    if (mapping := next(mappings, None)) is None:
+    mapping: Any = next((each.attrs for each in array.coords.values() if _MAPPING & each.attrs.keys()), {})
+    if not mapping and str(names.get("X")).lower() not in ("lon", "longitude", "easting"):
         units = {letter: array[names[letter]].attrs.get("units") for letter in lattices}
         if len({symbol(unit) is None for letter, unit in units.items() if letter != "T"}) > 1:
             return tags  # some steps are in no unit of length, and cannot be compared with the others
         # Coordinates are rounded, and equal steps must stay equal.
         steps = {letter: (f"{step:.5g}", units[letter]) for letter, (_, step) in lattices.items()}
         return tags | scale_tags(steps, units.get("X"))
-    tags["crs"] = mapping.get("crs_wkt") or mapping["spatial_ref"]
+    if crs := mapping.get("crs_wkt") or mapping.get("spatial_ref"):
+        tags["crs"] = crs
     stated = [float(word) for word in str(mapping.get("GeoTransform", "")).split()]
     if {"X", "Y"} <= lattices.keys():
         (x, width), (y, height) = lattices["X"], lattices["Y"]

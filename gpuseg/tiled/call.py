@@ -10,6 +10,7 @@ import numpy as np
 from gpuseg.io import Image, ImageFileError, open_image
 from gpuseg.io.blocks import check_block_output, copy_blocks, write_blocks
 from gpuseg.io.like import as_image
+from gpuseg.io.read import made_of
 from gpuseg.io.xarrays import is_data_array
 from gpuseg.tiled.job import TiledJob
 
@@ -69,6 +70,7 @@ def segment_tiled(
     with ExitStack() as stack:
         inputs = [array, options.get("mask")]
         if isinstance(array[0] if isinstance(array, list | tuple) and array else array, str | os.PathLike):
+            inputs += made_of(array)
             array = stack.enter_context(open_image(array))
         job = TiledJob(array, method, tile, client, progress, options)
         if out is not None:
