@@ -115,6 +115,14 @@ def test_time_as_a_volumes_axis_keeps_its_name():
     assert_array_equal(labels, gpuseg.felzenszwalb(SERIES[:, 0, 0], channel_axis=None))
 
 
+@pytest.mark.parametrize("options", ["--volume", "--channel-axis none --tile 30"])
+def test_a_volume_keeps_the_commands_spacing(options):
+    np.save("a.npy", SERIES[:, 0, 0])
+    run(f"felzenszwalb a.npy -o labels.tif --spacing 3,1,1 {options}")
+    _, axes, pixels = written("labels.tif")
+    assert (axes, pixels["PhysicalSizeZ"], read_image("labels.tif").spacing) == ("ZYX", 3, (3, 1, 1))
+
+
 def two_series(second):
     with tifffile.TiffWriter("a.ome.tif") as tiff:
         for data in (SERIES[0], second):

@@ -247,7 +247,7 @@ def test_files_of_one_band_as_one_scene():
     assert image.tags == one.tags
     assert_array_equal(read_image(names, channels=[2, 0]).pixels, one.pixels[..., [2, 0]])
     assert_array_equal(gpuseg.segment_tiled(names, tile=30), gpuseg.felzenszwalb(one))
-    shifted = PLACE["transform"] * rasterio.Affine.translation(0.5, 0)
+    shifted = rasterio.Affine(30, 0, 735_015, 0, -30, -2_800_000)
     for part, options, cause in [
         (data[:1, ::2], {}, "shape"),
         (data[:1], {"transform": shifted}, "lies elsewhere"),

@@ -224,6 +224,11 @@ class FileJob(Job):
         count, things, option = leading_choice(image)
         raise ValueError(f"it holds {count} {things}; choose one with --{option} N, from 0{volume}")
 
+    def like(self, image: Image) -> Image:
+        """Return the image whose tags the outputs get. A volume whose file states no spacing has the command's."""
+        spacing = self.options.get("spacing") or ()
+        return image._replace(spacing=tuple(spacing)) if image.spacing is None and len(spacing) == 3 else image
+
     def finish(self, work: Work) -> None:
         for target, array in self.results(work):
             self.write(work.task, target, array, work.source)
@@ -246,7 +251,8 @@ class FileJob(Job):
                     array = array[..., None]  # so that a grey volume's last axis is not taken for bands
             yield target, array
 
-    def write(self, task: Task, target: Target, array: np.ndarray, like: Image) -> None:
+    def write(self, task: Task, target: Target, array: np.ndarray, image: Image) -> None:
+        like = self.like(image)
         with self.writing(task, target) as stamp:
             if target.kind != LABELS:
                 return write_image(target.path, array, like=like, stamp=stamp)

@@ -45,7 +45,7 @@ def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
         remove_abandoned(destination(path).parent)  # a killed run's output may take the room that this one needs
         with tiled.labels(job.files.scratch or path.parent) as labels:
             nodata = tiled.start_label - 1 if tiled.source.has_missing else None
-            write_blocks(path, labels, like=image, nodata=nodata, stamp=stamp)
+            write_blocks(path, labels, like=job.like(image), nodata=nodata, stamp=stamp)
     return Outcome([labels.regions], labels.shape, tiled.data_range, tiled.workers.backend.name)
 
 
