@@ -2,6 +2,7 @@
 
 import numpy as np
 import rasterio
+import tifffile
 from numpy.testing import assert_array_equal
 
 from gpuseg.io import open_image, read_image
@@ -23,6 +24,16 @@ def save(path, data, driver="GTiff", **options):
     with rasterio.open(path, "w", driver=driver, dtype=data.dtype, **layout, **PLACE | options) as dataset:
         dataset.write(data)
     return path
+
+
+def save_ome_set(volume):
+    """Write each slice of a ``uint16`` volume to a file of its own: 0.tif, 1.tif and so on."""
+    depth, rows, columns = volume.shape
+    planes = [f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(depth)]
+    sizes = f'DimensionOrder="XYZCT" Type="uint16" SizeX="{columns}" SizeY="{rows}" SizeZ="{depth}" SizeC="1" SizeT="1"'
+    for z, plane in enumerate(volume):
+        text = f'<?xml version="1.0"?><OME UUID="{z}"><Image><Pixels {sizes}>{"".join(planes)}</Pixels></Image></OME>'
+        tifffile.imwrite(f"{z}.tif", plane, description=text, metadata=None)
 
 
 def read_both_ways(path, **options):

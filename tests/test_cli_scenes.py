@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 import gpuseg
 from gpuseg.cli import main
 from gpuseg.io import read_image
-from tests.scenes import PLACE, QUADRANTS, bands, save
+from tests.scenes import PLACE, QUADRANTS, bands, save, save_ome_set
 
 SERIES = np.stack([np.stack([np.roll(bands(2), 5 * time + z, -1) for z in range(2)]) for time in range(3)])  # TZCYX
 STEPS = {"PhysicalSizeZ": 2, "PhysicalSizeY": 0.25, "PhysicalSizeX": 0.5, "TimeIncrement": 7}
@@ -165,3 +165,23 @@ def test_matplotlib_shows_an_image():
     image = read_image(save("a.tif", bands(3, "u1", 60)))
     assert_array_equal(figure.subplots().imshow(image).get_array(), image.pixels)
     assert image.shape == (48, 64, 3)
+
+
+def test_time_need_not_be_a_files_first_axis():
+    ome()
+    run("felzenszwalb a.ome.tif -o first.ome.tif")
+    ome(SERIES.swapaxes(0, 1), "ZTCYX")
+    run("felzenszwalb a.ome.tif -o second.ome.tif")
+    assert written("second.ome.tif")[1] == "TZYX"
+    assert_array_equal(written("second.ome.tif")[0], written("first.ome.tif")[0])
+
+
+def test_a_changed_file_of_an_ome_set_is_a_changed_input():
+    save_ome_set(SERIES[0, :, 0])
+    run("felzenszwalb 0.tif -o labels.tif")
+    first = Path("0.tif").read_bytes()
+    save_ome_set(changed := np.stack([SERIES[0, 0, 0], SERIES[0, 1, 0, ::-1]]))
+    assert Path("0.tif").read_bytes() == first
+    run("felzenszwalb 0.tif -o labels.tif")
+    assert_array_equal(tifffile.imread("labels.tif"), gpuseg.felzenszwalb(changed, channel_axis=None))
+    assert "it is an input" in run("felzenszwalb 0.tif -o 1.tif", 1).stderr

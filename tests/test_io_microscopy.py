@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg.io import Image, ImageFileError, open_image, read_image, write_image, write_labels
-from tests.scenes import read_both_ways
+from tests.scenes import read_both_ways, save_ome_set
 
 zarr = pytest.importorskip("zarr")
 
@@ -165,11 +165,7 @@ def test_each_series_has_its_own_spacing():
 
 @pytest.mark.filterwarnings("error")
 def test_an_ome_set_of_several_files():
-    planes = "".join(f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(2))
-    sizes = 'DimensionOrder="XYZCT" Type="uint16" SizeX="48" SizeY="32" SizeZ="2" SizeC="1" SizeT="1"'
-    for z in range(2):
-        text = f'<?xml version="1.0"?><OME UUID="{z}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
-        tifffile.imwrite(f"{z}.tif", DATA[0, z, 0], description=text, metadata=None)
+    save_ome_set(DATA[0, :2, 0])
     assert_array_equal(read_both_ways("0.tif").pixels, DATA[0, :2, 0])
     assert_array_equal(read_both_ways("0.tif", page=1).pixels, DATA[0, 1, 0])
     Path("1.tif").unlink()
@@ -212,3 +208,20 @@ def test_a_picture_keeps_a_callers_own_spacing(dtype):
     write_image("a.tif", pixels, like=Image(pixels, -1, None, (3, 2, 1), {"axes": "ZYXC"}))
     assert_array_equal((image := read_image("a.tif")).pixels, pixels, strict=True)
     assert image.spacing == (3, 2, 1)
+
+
+def test_chunks_are_the_blocks_that_are_decoded_at_once():
+    volume, grey = DATA[0, :, 0], {"photometric": "minisblack", "compression": "zlib"}
+    zarr.create_array("a.zarr", data=DATA, chunks=(1, 3, 1, 8, 16), dimension_names=list("tzcyx"))
+    tifffile.imwrite("cubes.tif", volume, volumetric=True, tile=(2, 16, 32), **grey)
+    tifffile.imwrite("turned.tif", volume[0], rowsperstrip=5, extratags=[(274, "H", 1, 6)], **grey)
+    tifffile.imwrite("mapped.tif", volume[0])
+    for path, options, chunks in [
+        ("a.zarr", {}, (1, 3, 8, 16, 2)),
+        ("a.zarr", {"time": 1, "channels": 0}, (3, 8, 16)),
+        ("cubes.tif", {}, (2, 16, 32)),
+        ("turned.tif", {}, (48, 5)),
+        ("mapped.tif", {}, (1, 48)),
+    ]:
+        with open_image(path, **options) as image:
+            assert image.pixels.chunks == chunks

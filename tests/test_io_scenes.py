@@ -1,5 +1,6 @@
 """Georeferenced rasters go in and out with the pixels, the mask and the place that GDAL sees."""
 
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -360,3 +361,24 @@ def test_no_file_reaches_the_network(server):
     with pytest.raises(ImageFileError, match="NETWORK"):
         read_image("c.tif")
     assert server.requests == []
+
+
+@pytest.mark.filterwarnings("error::rasterio.errors.NodataShadowWarning")
+def test_no_data_beside_a_band_that_is_tagged_as_alpha():
+    data = bands(4, "u1", 60) * INSIDE
+    assert_array_equal(read_both_ways(save("a.tif", data, nodata=0)).mask, INSIDE)
+
+
+def test_a_folder_of_photographs_is_searched_for_sidecars_once(monkeypatch):
+    for name in ("a.jpg", "b.jpg"):
+        PIL.Image.new("L", (8, 8)).save(name)
+    os.utime(".", (0, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", None)
+        read_image("a.jpg")
+        patch.setattr(os, "scandir", None)
+        assert "transform" not in read_image("b.jpg").tags
+    Path("b.jgw").write_text("2\n0\n0\n-2\n1\n1\n")
+    assert read_image("b.jpg").tags["transform"] == (2, 0, 0, 0, -2, 2)
+    os.utime(".", (1, 1))
+    assert "transform" in read_image("b.jpg").tags

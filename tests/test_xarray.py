@@ -110,3 +110,18 @@ def test_a_time_series_and_its_errors_advice(scene):
     assert labels.isel(time=1).equals(gpuseg.felzenszwalb(series.isel(time=1)))
     assert labels.rio.crs == PLACE["crs"] and labels.rio.nodata == 0
     assert_array_equal(labels[0], gpuseg.felzenszwalb(series.isel(time=[0])))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("order", [("band", "y", "x"), ("x", "y", "band")])
+def test_a_zarr_store_that_xarray_wrote(scene, version, order):
+    scene.transpose(*order).to_dataset(name="light").to_zarr("a.zarr", zarr_format=version, consolidated=False)
+    expected = gpuseg.felzenszwalb(read_image("a.tif"))
+    for path in ("a.zarr", "a.zarr/light"):
+        gpuseg.segment_tiled(path, out="labels.tif", tile=30, overwrite=True)
+        assert_on_the_scene("labels.tif", expected)
+    undecoded = xarray.open_zarr("a.zarr", consolidated=False).light.transpose(..., "y", "x")
+    write_labels("labels.zarr", expected, like=undecoded)
+    labels = read_image("labels.zarr")
+    assert labels.tags["transform"] == PLACE["transform"][:6]
+    assert_array_equal(labels.mask, expected > 0)

@@ -9,27 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .errors import as_damage, check_index, file_errors, one_line
+from gpuseg.boxes import Box
+
+from .errors import as_damage, check_index, file_errors, import_extra, one_line
 from .image import Image
-from .limits import check_declared
-from .raster import Raster, at, named
+from .limits import check_declared, count_tiles
+from .raster import Raster, Samples, at, named, without_nodata
 from .stores import import_zarr, is_store
 from .units import scale_tags
-
-_LETTERS = {
-    "T": "t time frame",
-    "Z": "z depth slice plane",
-    "Y": "y row rows lat latitude northing",
-    "X": "x col column columns lon longitude easting",
-    "C": "c ch channel channels band bands rgb color colour wavelength variable",
-    "S": "s samples",
-}
-_LETTER_OF = {name: letter for letter, names in _LETTERS.items() for name in names.split()}
-
-
-def axis_letters(names: Any) -> str:
-    """Return a letter for each name of a dimension, and "I" for a name that is not known."""
-    return "".join(_LETTER_OF.get(str(name).lower(), "I") for name in names)
+from .xarrays import axis_letters, data_array_tags
 
 
 def open_npy(path: Path) -> Any:
@@ -73,9 +61,7 @@ def _check_array(stored: Any) -> None:
     if stored.dtype.kind not in "biuf" or len(stored.shape) < 2 or not all(stored.shape):
         raise ValueError(f"an array of {stored.dtype} with shape {stored.shape} is not a picture")
     if hasattr(stored, "chunks"):
-        check_declared(
-            tiles=math.prod(-(-n // side) for n, side in zip(stored.shape[-3:], stored.chunks[-3:], strict=True))
-        )
+        check_declared(tiles=count_tiles(stored.shape[-3:], stored.chunks[-3:]))
 
 
 def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
@@ -86,9 +72,13 @@ def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
             part = stored[key]
         return np.array(part) if isinstance(part, np.memmap) else part
 
-    chunks = getattr(stored, "chunks", None)
-    tile = chunks and (chunks[axes.index("Y")], chunks[axes.index("X")])
-    return named(axes, stored.shape, stored.dtype, get, tags)._replace(tile=tile)
+    def read(box: Box, channels: list[int]) -> Samples:
+        samples = raster.read(box, channels)[0]
+        return samples, without_nodata(samples, tags.get("nodata"))
+
+    chunks = getattr(stored, "chunks", [1] * (len(axes) - 1) + [stored.shape[-1]])
+    raster = named(axes, stored.shape, stored.dtype, get, chunks)
+    return raster._replace(read=read, tags=tags)
 
 
 def open_zarr(path: Path, level: int) -> list[Raster] | Any:
@@ -99,13 +89,17 @@ def open_zarr(path: Path, level: int) -> list[Raster] | Any:
     if isinstance(stored, zarr.Array):
         check_index("level", level, 1)
         return _open_array(stored, path.absolute())
-    images = [stored] if _multiscale(stored) else []
     if "bioformats2raw.layout" in _ome(stored):  # its series are numbered groups
-        images = [stored[name] for name in sorted(filter(str.isdecimal, stored.group_keys()), key=int)]
-    if not images:
-        members = ", ".join(sorted(stored)[:5])
-        raise ValueError(f"it is a Zarr group, and not one image; give the path of one of its members ({members})")
-    return [_open_level(image, level) for image in images]
+        return [
+            _open_level(stored[name], level) for name in sorted(filter(str.isdecimal, stored.group_keys()), key=int)
+        ]
+    if _multiscale(stored):
+        return [_open_level(stored, level)]
+    pictures = sorted(name for name, each in stored.members() if getattr(each, "ndim", 2) >= 2)
+    if len(pictures) == 1 and isinstance(stored[pictures[0]], zarr.Array):  # as xarray and GDAL save one picture
+        return open_zarr(path / pictures[0], level)
+    members = ", ".join(pictures[:5])
+    raise ValueError(f"it is a Zarr group, and not one image; give the path of one of its members ({members})")
 
 
 def _ome(group: Any) -> dict[str, Any]:
@@ -151,35 +145,41 @@ def _open_level(group: Any, level: int) -> Raster:
 
 def _open_array(stored: Any, path: Path) -> list[Raster] | Any:
     """An array's axes are named by the OME-Zarr image that holds it, by itself, or by OME's order for five."""
-    raster = None
-    if is_store(path.parent):
-        group = import_zarr().open(path.parent, mode="r")
-        try:
-            paths = [each.path for each in _multiscale(group).datasets]
-        except (AttributeError, ValueError):  # it is not in such an image
-            paths = []
-        if path.name in paths:
-            raster = _open_level(group, paths.index(path.name))
-            del raster.tags["ome_zarr"]  # labels of a bare array are a bare array
-            letters = axis_letters(axis.name for axis in _multiscale(group).axes)
-    if raster is None:
+    group = import_zarr().open(path.parent, mode="r") if is_store(path.parent) else None
+    try:
+        pyramid = _multiscale(group)
+        level = [each.path for each in pyramid.datasets].index(path.name)
+    except (AttributeError, ValueError):  # it is not in such an image
         names = getattr(stored.metadata, "dimension_names", None) or stored.attrs.get("_ARRAY_DIMENSIONS", ())
         letters = axis_letters(names) if names else "TCZYX" * (stored.ndim == 5)
         if "I" in letters or not {"Y", "X"} <= set(letters) or len(set(letters)) != stored.ndim:
             return stored
-        raster = _squeezed(_raster(stored, letters, _array_tags(dict(stored.attrs), letters)))
+        coordinates = {*names, stored.attrs.get("grid_mapping")} & set(() if group is None else group)
+        if coordinates:
+            xarray = import_extra("xarray", "its coordinates need xarray", "zarr")
+            options = {"decode_coords": "all", "mask_and_scale": False, "chunks": None, "consolidated": False}
+            others = [name for name in group or () if name not in {*coordinates, path.name}]
+            array = xarray.open_zarr(path.parent, drop_variables=others, decode_times=False, **options)[path.name]
+            tags = data_array_tags(array.transpose(..., names[letters.index("X")]))
+        else:
+            tags = _array_tags(dict(stored.attrs), letters)
+        raster = _squeezed(_raster(stored, letters, tags))
+    else:
+        raster, letters = _open_level(group, level), axis_letters(axis.name for axis in pyramid.axes)
+        del raster.tags["ome_zarr"]  # labels of a bare array are a bare array
     if "C" in letters:
         raster.tags["stored_channel_axis"] = letters.index("C")
     return [raster]
 
 
 def _array_tags(attributes: dict[str, Any], letters: str) -> dict[str, Any]:
-    """Return the place and the steps of a bare array, as `gpuseg.io.like.zarr_attributes` spells them."""
-    place = {"crs": attributes.get("proj:wkt2"), "transform": tuple(attributes.get("spatial:transform", ()))}
+    """Return the tags of a bare array, as `gpuseg.io.like.zarr_attributes` spells them."""
+    tags = {"crs": attributes.get("proj:wkt2"), "transform": tuple(attributes.get("spatial:transform", ()))}
+    tags["nodata"] = str(attributes.get("_FillValue", ""))
     steps, units = attributes.get("voxel_size", ()), attributes.get("units", ())
     is_stated = all(isinstance(each, list) and len(each) == len(letters) for each in (steps, units))
     scale = scale_tags(dict(zip(letters, zip(steps, units, strict=True), strict=True))) if is_stated else {}
-    return scale | {name: value for name, value in place.items() if value}
+    return scale | {name: value for name, value in tags.items() if value}
 
 
 def _squeezed(raster: Raster) -> Raster:

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
 
 from gpuseg.backend.limits import free_memory
 
@@ -67,6 +69,13 @@ def check_memory(n_bytes: int) -> None:
     free = free_memory()
     if n_bytes > free:
         raise MemoryError(f"its pixels need {n_bytes / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free")
+
+
+def import_extra(module: str, reason: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise RuntimeError(f'{reason}; install gpuseg with the extra "{extra}"') from error
 
 
 def check_index(name: str, index: int, count: int, advice: str = "") -> int:

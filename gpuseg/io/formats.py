@@ -12,9 +12,10 @@ from .arrays import open_npy, open_zarr
 from .errors import check_index
 from .oiio import open_oiio
 from .raster import Raster
-from .sidecars import TIFF_MAGIC, gdal_driver, sidecars
+from .sidecars import TIFF_MAGIC, gdal_driver, local_files, sidecars
 from .stores import is_store
 from .tiff import open_tiff
+from .tiff_metadata import ome_files
 
 _AS_ARRAY = "and segment the array in Python"
 _NIFTI = f"a NIfTI volume; load it with nibabel.load(path).get_fdata(), {_AS_ARRAY} with channel_axis=None"
@@ -78,6 +79,16 @@ def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
     if any(brand in brands for brand in _HEIC):
         return photos.open_heic(file)
     return open_oiio(file, lambda: _other_kind(path, head))
+
+
+def with_companions(path: Path) -> list[Path]:
+    """Return a file or a Zarr store, and then the others that are read with it."""
+    if not path.is_file():  # an array's group has its scale
+        return [path, *filter(Path.is_file, (path.parent / "zarr.json", path.parent / ".zattrs"))]
+    with path.open("rb", buffering=0) as file:
+        driver = gdal_driver(file.read(1024))
+    files = local_files(path, {}) if driver else [path]
+    return list(dict.fromkeys([*files, *(ome_files(path) if driver == "GTiff" else ())]))
 
 
 def _other_kind(path: Path, head: bytes) -> str | None:

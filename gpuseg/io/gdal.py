@@ -16,7 +16,7 @@ from gpuseg.backend.threads import map_on_threads
 from gpuseg.boxes import Box, box_shape
 
 from .errors import as_damage, check_index, check_memory
-from .limits import check_declared
+from .limits import check_declared, count_tiles
 from .oiio import unicode_name
 from .photometric import to_eight_bits
 from .raster import Raster, Samples, both, has_data, pick, without_nodata
@@ -42,7 +42,8 @@ def gdal_settings(**more: str) -> Iterator[Any]:
     """Yield rasterio, quiet and with settings that do not depend on the caller's environment."""
     import rasterio
 
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module=r"gpuseg\.io\.")
+    for category in (rasterio.errors.NotGeoreferencedWarning, rasterio.errors.NodataShadowWarning):
+        warnings.filterwarnings("ignore", category=category, module=r"gpuseg\.io\.")
     with rasterio.Env(session=rasterio.session.DummySession(), **_SETTINGS | more):
         yield rasterio
 
@@ -89,10 +90,10 @@ class Scene:
     def _describe(self, dataset: Any) -> None:
         if not dataset.count or any("complex" in dtype for dtype in dataset.dtypes):
             raise ValueError("it holds no bands of real numbers; of complex ones, save the amplitude")
-        tiles = math.prod(
-            -(-length // side) for length, side in zip(dataset.shape, dataset.block_shapes[0], strict=True)
-        )
-        check_declared(pixels=math.prod(dataset.shape), tiles=tiles * (self._driver != "VRT"), channels=dataset.count)
+        # A VRT's own blocks say nothing of its sources', which are rarely larger than this.
+        self._chunks = (1024, 1024) if self._driver == "VRT" else dataset.block_shapes[0]
+        check_declared(pixels=math.prod(dataset.shape), tiles=count_tiles(dataset.shape, self._chunks))
+        check_declared(channels=dataset.count)
         self.tags = place_tags(dataset)
         if declared := [value for value in dataset.nodatavals if value is not None]:
             self.tags["nodata"] = f"{declared[0]:.17g}"
@@ -118,7 +119,7 @@ class Scene:
         dtype = self._dtype if self._palette is None else self._palette.dtype
         if not (in_parts := self._driver in _IN_PARTS):
             check_memory(math.prod(dataset.shape) * count * dtype.itemsize)
-        return Raster("YXS", (*dataset.shape, count), dtype, self._read, self.tags, in_parts, dataset.block_shapes[0])
+        return Raster("YXS", (*dataset.shape, count), dtype, self._read, self.tags, self._chunks, in_parts)
 
     def _alpha_is_data(self) -> bool:
         """By default, GDAL tags the last of four 8-bit bands as alpha. True alpha is mostly clear or opaque."""
@@ -175,9 +176,7 @@ class Scene:
 
     def _row_blocks(self, box: Box) -> list[slice]:
         """Divide rows where the file's tiles do, so that none is decoded twice."""
-        (top, bottom), tall = (box[0].start, box[0].stop), self.dataset.block_shapes[0][0]
-        if self._driver == "VRT":  # its own blocks say nothing of its sources', which are rarely larger than this
-            tall = 1024
+        (top, bottom), tall = (box[0].start, box[0].stop), self._chunks[0]
         step = tall * -(-_TASK_PIXELS // (tall * box_shape(box)[1]))
         return [slice(max(start, top), min(start + step, bottom)) for start in range(top - top % step, bottom, step)]
 

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .errors import as_damage, check_memory
+from .errors import as_damage, check_memory, import_extra
 from .limits import check_declared
 from .oiio import header_of
 from .pil import header_tags
@@ -66,10 +66,7 @@ def open_avif(file: BinaryIO) -> list[Raster]:
 
 def open_heic(file: BinaryIO) -> list[Raster]:
     """Read the primary image, which libheif turns upright. The others are depth maps, gain maps and thumbnails."""
-    try:
-        import pillow_heif
-    except ImportError as error:
-        raise RuntimeError('it is a HEIC photograph; install gpuseg with the extra "heic"') from error
+    pillow_heif = import_extra("pillow_heif", "it is a HEIC photograph", "heic")
     with as_damage():
         photo = pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
     _check_size(1, photo.size, 8)

@@ -39,10 +39,10 @@ class Raster(NamedTuple):
     #: Reads a box of all axes but the last, in the listed channels.
     read: Callable[[Box, list[int]], Samples]
     tags: dict[str, Any]
+    #: The sides of the blocks that are decoded at once, along all axes but the last.
+    chunks: tuple[int, ...]
     #: A part costs less to read than the whole.
     in_parts: bool = True
-    #: The rows and columns that are decoded at once, if that is known.
-    tile: tuple[int, ...] | None = None
 
     def read_all(self) -> Samples:
         return self.read(tuple(slice(0, length) for length in self.shape[:-1]), list(range(self.shape[-1])))
@@ -78,14 +78,13 @@ def decoded(samples: np.ndarray, tags: dict[str, Any], has_alpha: bool, valid: n
     def read(box: Box, channels: list[int]) -> Samples:
         return pick(samples[box], channels), None if valid is None else valid[box]
 
-    return Raster("ZYXS"[-samples.ndim :], samples.shape, samples.dtype, read, tags, in_parts=False)
+    return Raster("ZYXS"[-samples.ndim :], samples.shape, samples.dtype, read, tags, samples.shape[:-1], False)
 
 
-def named(
-    axes: str, shape: Sequence[int], dtype: np.dtype, get: Callable[[tuple[Any, ...]], Any], tags: dict[str, Any]
-) -> Raster:
+def named(axes: str, shape: Sequence[int], dtype: np.dtype, get: Callable[[Any], Any], chunks: Sequence[int]) -> Raster:
     """Return the raster of a stored array whose axes have letters, in any order. ``get`` indexes the array."""
-    spatial = [*(index for index, letter in enumerate(axes) if letter not in "YXCS"), axes.index("Y"), axes.index("X")]
+    leading = sorted((index for index, letter in enumerate(axes) if letter not in "YXCS"), key=lambda i: axes[i] != "T")
+    spatial = [*leading, axes.index("Y"), axes.index("X")]
     colours = [axes.index(letter) for letter in "CS" if letter in axes]
     count, dtype = math.prod(shape[index] for index in colours), dtype.newbyteorder("=")
 
@@ -98,7 +97,8 @@ def named(
         return pick(stored.reshape(*stored.shape[: len(spatial)], -1), channels), None
 
     letters = "".join(axes[index] for index in spatial) + ("C" if "C" in axes else "S")
-    return Raster(letters, (*(shape[index] for index in spatial), count), dtype, read, tags)
+    lengths, sides = (tuple(each[index] for index in spatial) for each in (shape, chunks))
+    return Raster(letters, (*lengths, count), dtype, read, {}, sides)
 
 
 def at(raster: Raster, axis: int, index: int) -> Raster:
@@ -108,8 +108,12 @@ def at(raster: Raster, axis: int, index: int) -> Raster:
         samples, valid = raster.read((*box[:axis], slice(index, index + 1), *box[axis:]), channels)
         return samples.squeeze(axis), None if valid is None else valid.squeeze(axis)
 
-    axes, shape = raster.axes, raster.shape
-    return raster._replace(axes=axes[:axis] + axes[axis + 1 :], shape=shape[:axis] + shape[axis + 1 :], read=read)
+    def without(values: Any) -> Any:
+        return values[:axis] + values[axis + 1 :]
+
+    return raster._replace(
+        axes=without(raster.axes), shape=without(raster.shape), chunks=without(raster.chunks), read=read
+    )
 
 
 def upright(raster: Raster, orientation: int) -> Raster:
@@ -136,7 +140,8 @@ def upright(raster: Raster, orientation: int) -> Raster:
         tags["resolution"] = tags["resolution"][::-1]
     if swap and "scale" in tags:
         tags["scale"] = {{"X": "Y", "Y": "X"}.get(axis, axis): step for axis, step in tags["scale"].items()}
-    return raster._replace(shape=(*leading, *lengths, count), read=read, tags=tags, tile=None if swap else raster.tile)
+    chunks = (*raster.chunks[:-2], *raster.chunks[-2:][:: -1 if swap else 1])
+    return raster._replace(shape=(*leading, *lengths, count), read=read, tags=tags, chunks=chunks)
 
 
 def stack_pages(pages: list[Raster]) -> Raster:
@@ -150,7 +155,7 @@ def stack_pages(pages: list[Raster]) -> Raster:
         return np.stack(samples), np.stack([full if mask is None else mask for mask in masks])
 
     first = pages[0]
-    return first._replace(axes="I" + first.axes, shape=(len(pages), *first.shape), read=read)
+    return first._replace(axes="I" + first.axes, shape=(len(pages), *first.shape), chunks=(1, *first.chunks), read=read)
 
 
 def stack_bands(parts: list[Raster]) -> Raster:

@@ -14,10 +14,9 @@ import numpy as np
 from .arrays import as_raster, unnamed_image
 from .choice import Choice, choose
 from .errors import captured_logs, check_memory, file_errors, printable
-from .formats import open_file
+from .formats import open_file, with_companions
 from .image import Image
 from .raster import Raster, at, stack_bands, to_image
-from .sidecars import with_companions
 
 #: A file, or the files that hold one scene's bands.
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -108,12 +107,11 @@ def in_memory(image: Image, path: Paths) -> Image:
 def frames_of(image: Image) -> Iterator[Image]:
     """Yield each time point of a series that `open_image` gave."""
     pixels: Any = image.pixels
-    axis = pixels.raster.axes.index("T")
-    return (_lazy_image(at(pixels.raster, axis, time), pixels.filename) for time in range(pixels.shape[axis]))
+    return (_lazy_image(at(pixels.raster, 0, time), pixels.filename) for time in range(pixels.shape[0]))
 
 
 def made_of(path: Paths) -> list[Path]:
-    """Return the files that decide a picture: itself or its bands, their sidecars, and a VRT's sources."""
+    """Return the files that decide a picture: itself or its bands, their sidecars, and the files that they name."""
     paths: Any = path if isinstance(path, list | tuple) else [path]
     with file_errors("read", _name(path)):
         return [file for each in paths for file in with_companions(Path(each))]
@@ -179,9 +177,7 @@ class _Pixels:
     def __init__(self, raster: Raster, path: Paths) -> None:
         self.raster, self.filename, self.dtype = raster, path, raster.dtype
         self.shape = raster.shape[:-1] if raster.shape[-1] == 1 else raster.shape
-        self.chunks = (
-            raster.tile and (*[1] * (len(raster.shape) - 3), *raster.tile, raster.shape[-1])[: len(self.shape)]
-        )
+        self.chunks = (*map(min, raster.chunks, raster.shape), raster.shape[-1])[: len(self.shape)]
 
     @property
     def files(self) -> list[Path]:

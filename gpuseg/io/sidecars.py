@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,9 @@ _DRIVERS: dict[str, bytes | tuple[bytes, ...]] = {
     "HFA": b"EHFA_HEADER_TAG",
     "NITF": (b"NITF0", b"NSIF0"),
 }
+#: The endings of sidecars, after a picture's name without its extension, and with it.
+_OF_STEM, _OF_NAME = (".wld", ".tab", ".aux", ".rpb", "_rpc.txt"), (".aux.xml", ".msk", ".ovr")
+_MOST_LISTED = 50_000
 #: The elements, attributes and keys with which a VRT names another file.
 _REFERENCE = re.compile(
     r"(source(filename|dataset)|dataset_filename(_\d+)?|dempath|rpc_dem|[xy]_dataset|overview_file|root_path)$", re.I
@@ -43,25 +49,29 @@ def gdal_driver(head: bytes) -> str | None:
 
 def sidecars(path: Path) -> list[str]:
     """Return the files beside a picture that may hold its place, its mask, its no-data value or its overviews."""
-    name = os.fspath(path)
-    stem, suffix = os.path.splitext(name)  # noqa: PTH122 (this runs for every photograph)
+    stem, suffix = os.path.splitext(path)  # noqa: PTH122 (this runs for every photograph)
+    folder = path.parent.stat()
+    is_still = time.time() - folder.st_mtime > 3  # a change within one tick of the disk's clock leaves the same time
+    if is_still and _has_no_sidecars(path.parent, folder.st_dev, folder.st_ino, folder.st_mtime_ns, folder.st_ctime_ns):
+        return []
     return [each for ending in _endings(suffix) if os.access(each := stem + ending, os.F_OK)]
+
+
+@lru_cache(maxsize=4096)
+def _has_no_sidecars(folder: Path, *version: int) -> bool:
+    """List a folder once for all its photographs, unless it is very large."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        names = [entry.name.lower() for entry in islice(entries, _MOST_LISTED)]
+        return len(names) < _MOST_LISTED and not any(name.endswith(("w", *_OF_STEM, *_OF_NAME)) for name in names)
+    return False
 
 
 @lru_cache
 def _endings(suffix: str) -> list[str]:
     """Return what takes the place of a picture's extension in its sidecars' names."""
-    own = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld", ".tab", ".aux", ".rpb", "_rpc.txt")
-    endings = [("", end) for end in own] + [(suffix, end) for end in (".aux.xml", ".msk", ".ovr")]
+    world_files = (suffix[:2] + suffix[-1:] + "w", suffix + "w")
+    endings = [("", end) for end in world_files + _OF_STEM] + [(suffix, end) for end in _OF_NAME]
     return sorted({start + case for start, end in endings for case in (end.lower(), end.upper())} - {suffix})
-
-
-def with_companions(path: Path) -> list[Path]:
-    """Return a file, and then the others that GDAL would read with it."""
-    if not path.is_file():
-        return [path]
-    with path.open("rb", buffering=0) as file:
-        return list(local_files(path, {})) if gdal_driver(file.read(1024)) else [path]
 
 
 def local_files(path: Path, seen: dict[Path, str | None]) -> dict[Path, str | None]:

@@ -6,13 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .errors import import_extra
+
 
 def import_zarr() -> Any:
-    try:
-        import zarr
-    except ImportError as error:
-        raise RuntimeError('this needs Zarr; install gpuseg with the extra "zarr"') from error
-    return zarr
+    return import_extra("zarr", "this needs Zarr", "zarr")
 
 
 def is_store(path: Path) -> bool:

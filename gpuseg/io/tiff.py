@@ -144,7 +144,9 @@ def _raster(
     page, stored = part.keyframe, _Stored(part)
     if page.dtype is None or page.dtype.kind not in "biuf":
         raise ValueError("its samples are not real numbers of a known size; of complex ones, save the amplitude")
-    raw = named(stored.axes, stored.shape, part.dtype, stored.get, {})
+    sides = {"Z": page.tiledepth, "Y": page.tilelength or page.rowsperstrip, "X": page.tilewidth or page.imagewidth}
+    sides["Y"] = 1 if page.is_final else sides["Y"]  # it is mapped, whatever its strips
+    raw = named(stored.axes, stored.shape, part.dtype, stored.get, [sides.get(axis, 1) for axis in stored.axes])
     tags = tags | scale_of(tiff, finest, index, raw.shape[-3:-1])
     viewed = to_viewed(np.zeros((1, raw.shape[-1]), raw.dtype), page)[0]
     is_direct = viewed.shape[-1] == raw.shape[-1] and (page.samplesperpixel == 1 or page.photometric < 3)
@@ -155,9 +157,7 @@ def _raster(
         samples, visible = to_viewed(samples, page)
         return samples if is_direct else pick(samples, channels), both(valid, visible)
 
-    tile = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    shape = (*raw.shape[:-1], viewed.shape[-1])
-    raster = Raster(raw.axes, shape, viewed.dtype, read, tags, tile=None if page.is_final else tile)
+    raster = raw._replace(shape=(*raw.shape[:-1], viewed.shape[-1]), dtype=viewed.dtype, read=read, tags=tags)
     return upright(raster, page.tags.valueof("Orientation", 1))
 
 

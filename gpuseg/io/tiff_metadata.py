@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from .errors import as_damage
+from .errors import as_damage, captured_logs
 from .limits import check_declared
 from .units import scale_tags
 
@@ -41,6 +43,17 @@ def check_planes(tiff: Any) -> None:
         check_declared(planes=max(planes, stated.get("images", 1)))
     elif (text := tiff.pages.first.shaped_description) and text.startswith("{"):
         check_declared(planes=math.prod(json.loads(text).get("shape", ())) // max(tiff.pages.first.size, 1))
+
+
+def ome_files(path: Path) -> list[Path]:
+    """Return the files that hold the planes of an OME-TIFF."""
+    import tifffile
+
+    with suppress(Exception), captured_logs(), tifffile.TiffFile(path) as tiff:  # reading it will name any damage
+        images = _ome_pixels(tiff.ome_metadata) if tiff.is_ome else []
+        names = {each.get("FileName", "") for image in images for each in image.iterfind("{*}TiffData/{*}UUID")}
+        return sorted(filter(Path.is_file, (path.resolve().parent / name for name in names - {path.name})))
+    return []
 
 
 @lru_cache(maxsize=1)  # a plate has thousands of series

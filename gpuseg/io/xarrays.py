@@ -7,10 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import axis_letters
 from .units import scale_tags, symbol
 
 _MAPPING = {"crs_wkt", "spatial_ref", "GeoTransform"}  # the attributes of CF's and rioxarray's grid mapping
+_LETTERS = {
+    "T": "t time frame",
+    "Z": "z depth slice plane",
+    "Y": "y row rows lat latitude northing",
+    "X": "x col column columns lon longitude easting",
+    "C": "c ch channel channels band bands rgb color colour wavelength variable",
+    "S": "s samples",
+}
+_LETTER_OF = {name: letter for letter, names in _LETTERS.items() for name in names.split()}
+
+
+def axis_letters(names: Any) -> str:
+    """Return a letter for each name of a dimension, and "I" for a name that is not known."""
+    return "".join(_LETTER_OF.get(str(name).lower(), "I") for name in names)
 
 
 def is_data_array(value: Any) -> bool:
@@ -19,8 +32,7 @@ def is_data_array(value: Any) -> bool:
 
 def dimension_letters(array: Any) -> str:
     """Return a letter for each dimension, from its name or its coordinate's CF axis, and "I" where neither says."""
-    names = (array[name].attrs.get("axis", name) for name in array.dims)
-    return axis_letters(names)
+    return axis_letters(array[name].attrs.get("axis", name) for name in array.dims)
 
 
 def channels_last(array: Any) -> Any:
@@ -38,14 +50,16 @@ def data_array_tags(array: Any) -> dict[str, Any]:
     names = {letter: name for letter, name in zip(letters, array.dims, strict=True) if letter in "TZYX"}
     lattices = {letter: found for letter, name in names.items() if (found := _lattice(array, name))}
     mapping: Any = next((each.attrs for each in array.coords.values() if _MAPPING & each.attrs.keys()), {})
-    if not mapping and str(names.get("X")).lower() not in ("lon", "longitude", "easting"):
+    # Unless it is told to, xarray leaves a file's grid mapping in the Dataset. "_CRS" is GDAL's, in Zarr.
+    is_on_map = mapping or {"grid_mapping", "_CRS"} & array.attrs.keys()
+    if not is_on_map and str(names.get("X")).lower() not in ("lon", "longitude", "easting"):
         units = {letter: array[names[letter]].attrs.get("units") for letter in lattices}
         if len({symbol(unit) is None for letter, unit in units.items() if letter != "T"}) > 1:
             return tags  # some steps are in no unit of length, and cannot be compared with the others
         # Coordinates are rounded, and equal steps must stay equal.
         steps = {letter: (f"{step:.5g}", units[letter]) for letter, (_, step) in lattices.items()}
         return tags | scale_tags(steps, units.get("X"))
-    if crs := mapping.get("crs_wkt") or mapping.get("spatial_ref"):
+    if crs := mapping.get("crs_wkt") or mapping.get("spatial_ref") or array.attrs.get("_CRS", {}).get("wkt"):
         tags["crs"] = crs
     stated = [float(word) for word in str(mapping.get("GeoTransform", "")).split()]
     if {"X", "Y"} <= lattices.keys():
