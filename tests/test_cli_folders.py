@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
-from gpuseg.io import write, write_image
+from gpuseg.io import blocks, write_image
 from tests.pictures import scene
 from tests.test_cli import pixels, run
 
@@ -142,7 +142,7 @@ def test_a_full_disk(monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(write, "add_stamp", no_room)
+        patch.setattr(blocks, "add_stamp", no_room)
         result = run("felzenszwalb in -o out", 1)
         assert ("disk is full" in result.stderr, "1 failed, 3 left" in result.stdout) == (True, True)
         assert files_under("out") == []

@@ -60,7 +60,7 @@ def test_tensors(tmp_path):
 
 def test_bigtiff_when_needed(tmp_path, monkeypatch):
     for limit in (10, 1000):
-        monkeypatch.setattr("gpuseg.io.write._BIGTIFF_BYTES", limit)
+        monkeypatch.setattr("gpuseg.io.blocks._BIGTIFF_BYTES", limit)
         write_labels(tmp_path / "a.tif", LABELS)
         with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
             assert tiff.is_bigtiff == (limit == 10)

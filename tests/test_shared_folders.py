@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuseg
-from gpuseg.io import blocks, temporary, write, write_labels
+from gpuseg.io import blocks, replacing, temporary, write_labels
 from tests.test_cli import run
 from tests.test_cli_folders import PHOTOS, counts, files_under, posix_only
 from tests.test_tiled_files import stored
@@ -155,7 +155,7 @@ def test_without_locks_files_are_written_and_none_is_removed(monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr("filelock.lock_descriptor", no_locks)
-    with write.atomic(Path("file")) as file:
+    with replacing.atomic(Path("file")) as file:
         file.write(b"whole")
         temporary.remove_abandoned(Path())
     assert Path("file").read_bytes() == b"whole"

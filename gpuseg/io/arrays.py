@@ -1,7 +1,5 @@
 """Read stored arrays: NPY, Zarr, and the images of OME-Zarr."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from pathlib import Path

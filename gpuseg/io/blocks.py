@@ -1,6 +1,4 @@
-"""Write labels a block at a time, from anything that slices like an array."""
-
-from __future__ import annotations
+"""Write an array in the format that a path names. Labels that are made in tiles go a block at a time."""
 
 import math
 import sys
@@ -18,28 +16,34 @@ from gpuseg.boxes import Tiling
 from .errors import file_errors
 from .image import Image
 from .like import Description, describe, is_ome_name, ome_zarr_attributes, tiff_options, warn_of_loss, zarr_attributes
-from .replacing import atomic, atomic_store, check_folder, mode_to_keep
+from .photos import CODECS, encode
+from .replacing import atomic, atomic_store, check_folder, check_store, mode_to_keep
 from .stamps import add_stamp, stamp_store
 from .stores import import_zarr, is_store
+from .tiff import codec_threads
 
 BLOCK_PIXELS = 1 << 22
 _SUFFIXES = (".tif", ".tiff", ".zarr", ".npy")
 _TIFF_TILE = 512
+_BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
 _CHUNKS = {1: (1 << 20,), 2: (1024, 1024), 3: (64, 128, 128)}
 
 
 def check_block_output(path: Path) -> None:
     """Refuse a path that `write_blocks` cannot write, before the work of computing what goes in it."""
+    check_path(path, _SUFFIXES, "labels that are made in tiles")
+
+
+def check_path(path: Path, suffixes: tuple[str, ...], contents: str) -> None:
     suffix = path.suffix.lower()
     with file_errors("write", path):
-        if suffix not in _SUFFIXES:
-            raise ValueError(f"the extension for labels that are made in tiles must be one of {', '.join(_SUFFIXES)}")
-        if suffix == ".zarr":
+        if suffix == ".zarr" and suffix in suffixes:
             import_zarr()
-            if path.exists() and not is_store(path):
-                raise ValueError("it exists, and is not a Zarr store; choose another name")
+            check_store(path)
         elif path.is_dir():
             raise ValueError("it is a folder; give a file name")
+        if suffix not in suffixes:
+            raise ValueError(f"the extension for {contents} must be one of {', '.join(suffixes)}")
         check_folder(path)
         mode_to_keep(path)
 
@@ -49,22 +53,28 @@ def write_blocks(
 ) -> None:
     """Write a tiled BigTIFF, a Zarr store or an NPY file. It appears whole or not at all."""
     check_block_output(path)
-    suffix, about = path.suffix.lower(), describe(like, labels.shape)
-    with file_errors("write", path):
-        if suffix == ".zarr":
-            with atomic_store(path) as store:
-                _write_store(store, labels, about, is_ome_name(path) or "ome_zarr" in about.tags, nodata)
-                if stamp is not None:
-                    stamp_store(store, stamp)
-        else:
-            with atomic(path) as file:
-                if suffix == ".npy":
-                    _write_npy(file, labels)
-                else:
-                    _write_tiff(file, labels, tiff_options(path, labels, False, about, nodata))
-                if stamp is not None:
-                    add_stamp(file, stamp)
+    write_array(path, labels, about := describe(like, labels.shape), nodata, stamp, in_tiles=True)
     warn_of_loss(path, about)
+
+
+def write_array(
+    path: Path, array: Any, about: Description, nodata: str | int | None, stamp: str | None, in_tiles: bool = False
+) -> None:
+    """Write an array, whose channels are last if it has one more axis than ``about`` names."""
+    suffix = path.suffix.lower()
+    with file_errors("write", path), (atomic_store if suffix == ".zarr" else atomic)(path) as target:
+        if isinstance(target, Path):
+            _write_store(target, array, about, is_ome_name(path) or "ome_zarr" in about.tags, nodata)
+        elif suffix == ".npy":
+            header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+            np.lib.format.write_array_header_1_0(target, header)
+            target.writelines(block.data for block in in_raster_order(array))
+        elif suffix in CODECS:
+            target.write(encode(suffix, array, array.ndim > len(about.axes)))
+        else:
+            _write_tiff(target, array, in_tiles, tiff_options(path, array, about, nodata))
+        if stamp is not None:
+            stamp_store(target, stamp) if isinstance(target, Path) else add_stamp(target, stamp)
 
 
 def copy_blocks(labels: Any, target: Any) -> None:
@@ -81,7 +91,7 @@ def copy_blocks(labels: Any, target: Any) -> None:
             write(box, block)
 
 
-def _write_store(store: Path, labels: Any, about: Description, is_ome: bool, nodata: int | None) -> None:
+def _write_store(store: Path, labels: Any, about: Description, is_ome: bool, nodata: str | int | None) -> None:
     """Write a bare array, or an OME-Zarr label image in the version of the image that it was made from."""
     zarr, version, folder = import_zarr(), about.tags.get("ome_zarr", 3), store
     attributes = zarr_attributes(about) | ({} if nodata is None else {"_FillValue": nodata})
@@ -107,12 +117,6 @@ def _write_store(store: Path, labels: Any, about: Description, is_ome: bool, nod
         raise ValueError("another program removed part of its temporary folder")
 
 
-def _write_npy(file: BinaryIO, labels: Any) -> None:
-    shape = labels.shape
-    np.lib.format.write_array_header_1_0(file, {"descr": labels.dtype.str, "fortran_order": False, "shape": shape})
-    file.writelines(block.data for block in in_raster_order(labels))
-
-
 def in_raster_order(labels: Any) -> Iterator[np.ndarray]:
     """Yield blocks that, laid end to end, are the array."""
     shape = labels.shape
@@ -120,25 +124,14 @@ def in_raster_order(labels: Any) -> Iterator[np.ndarray]:
     return (np.ascontiguousarray(labels[box]) for box in Tiling.regular(shape, sides).boxes)
 
 
-def _write_tiff(file: BinaryIO, labels: Any, options: dict[str, Any]) -> None:
+def _write_tiff(file: BinaryIO, array: Any, in_tiles: bool, options: dict[str, Any]) -> None:
     import tifffile
 
-    shape = labels.shape
-    tile = [min(_TIFF_TILE, -(-length // 16) * 16) for length in shape[-2:]]
-
-    def tiles() -> Iterator[np.ndarray]:
-        for box in Tiling.regular(shape, [1] * (len(shape) - 2) + tile).boxes:
-            block = labels[box]
-            yield block.reshape(block.shape[-2:])
-
-    tifffile.imwrite(
-        file,
-        tiles(),
-        shape=shape,
-        dtype=labels.dtype,
-        tile=tile,
-        bigtiff=True,
-        maxworkers=get_threads(),
-        buffersize=8 * BLOCK_PIXELS,
-        **options,
-    )
+    shape, n_bytes = array.shape, math.prod(array.shape) * array.dtype.itemsize
+    options |= {"shape": shape, "dtype": array.dtype, "bigtiff": in_tiles or n_bytes > _BIGTIFF_BYTES}
+    if in_tiles:
+        tile = [min(_TIFF_TILE, -(-length // 16) * 16) for length in shape[-2:]]
+        blocks = map(array.__getitem__, Tiling.regular(shape, [1] * (len(shape) - 2) + tile).boxes)
+        array = (block.reshape(block.shape[-2:]) for block in blocks)
+        options |= {"tile": tile, "buffersize": 8 * BLOCK_PIXELS}
+    tifffile.imwrite(file, array, maxworkers=codec_threads(n_bytes), **options)

@@ -1,9 +1,7 @@
 """Which part of a file to read: a series, a level, a time point, a page and channels."""
 
-from __future__ import annotations
-
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +19,7 @@ class Choice(NamedTuple):
     level: int | None = None
     series: int | None = None
 
-    def checked(self) -> Choice:
+    def checked(self) -> Self:
         """Refuse what no file could have, and make a list of the channels."""
         for name, value in self._asdict().items():
             if name != "channels" and value is not None and not _is_index(value):

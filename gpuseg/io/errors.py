@@ -1,7 +1,5 @@
 """Turn whatever goes wrong with a file into one quiet, one-line error."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Send a file to the reader that its first bytes call for."""
 
-from __future__ import annotations
-
 import stat
 from contextlib import ExitStack
 from pathlib import Path
@@ -69,13 +67,9 @@ def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
         return open_npy(path)
     if driver == "PNG":
         return photos.open_png(file)
-    if driver == "GIF":
-        return photos.open_gif(file)
-    if driver == "WEBP":
-        return photos.open_webp(file)
     brands = head[8 : int.from_bytes(head[:4])] if head.startswith(b"ftyp", 4) else b""
-    if b"avif" in brands or b"avis" in brands:
-        return photos.open_avif(file)
+    if (kind := "AVIF" if b"avif" in brands or b"avis" in brands else driver) in photos.PILLOW_NAMES:
+        return photos.open_frames(file, kind)
     if any(brand in brands for brand in _HEIC):
         return photos.open_heic(file)
     return open_oiio(file, lambda: _other_kind(path, head))

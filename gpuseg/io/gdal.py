@@ -1,7 +1,5 @@
 """Read georeferenced rasters, JPEG 2000 and VRT through GDAL."""
 
-from __future__ import annotations
-
 import math
 import threading
 import warnings

@@ -1,7 +1,5 @@
 """What reading a file gives, and the error that reading or writing one raises."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 libjpeg reports only its first complaint, and none about bytes that it does not need. So it is given altered copies.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

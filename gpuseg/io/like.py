@@ -1,14 +1,12 @@
 """What an output takes from the image that it was made from, and how each format says it."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,7 +33,7 @@ class Description(NamedTuple):
     def is_named(self) -> bool:
         return set(self.axes) <= set("TZYX") and len(set(self.axes)) == len(self.axes)
 
-    def with_names(self) -> Description:
+    def with_names(self) -> Self:
         """Take one unnamed axis for depth, and a further one for time."""
         if self.is_named:
             return self
@@ -106,11 +104,9 @@ def is_ome_name(path: Path) -> bool:
     return name.endswith(".ome.zarr") if name.endswith(".zarr") else ".ome." in name
 
 
-def tiff_options(
-    path: Path, array: Any, has_channels: bool, about: Description, nodata: str | int | None
-) -> dict[str, Any]:
+def tiff_options(path: Path, array: Any, about: Description, nodata: str | int | None) -> dict[str, Any]:
     """Return the arguments with which tifffile compresses an array, and describes it."""
-    tags, metadata = about.tags, {}
+    tags, metadata, has_channels = about.tags, {}, len(array.shape) > len(about.axes)
     is_ome = is_ome_name(path) or (about.is_named and (len(about.axes) > 2 or bool(tags.get("scale"))))
     is_thin = array.shape[len(about.axes) - 1] == 1  # tifffile would take it for a pixel's samples
     if is_ome and (array.dtype.name not in _OME_TYPES or is_thin):

@@ -1,7 +1,5 @@
 """Read JPEG, and every format that has no reader of its own here, through OpenImageIO."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Turn a TIFF page's raw samples into the grey or RGB values that a viewer shows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

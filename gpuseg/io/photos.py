@@ -1,9 +1,8 @@
-"""Read PNG, GIF, WebP, AVIF and HEIC. Each is decoded whole, once its header has shown that it fits in memory."""
-
-from __future__ import annotations
+"""Decode and encode photographs. Each is decoded whole, once its header has shown that it fits in memory."""
 
 import struct
-from typing import Any, BinaryIO
+from importlib import import_module
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,29 @@ from .raster import Raster, decoded, upright
 
 #: The formats that go to GDAL only if a sidecar says where they lie, or what is missing.
 GDAL_DRIVERS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+#: What Pillow calls the formats whose headers it reads.
+PILLOW_NAMES = {"GIF": "Gif", "WEBP": "WebP", "AVIF": "Avif"}
+
+
+class _Codec(NamedTuple):
+    """A format that holds one picture: its imagecodecs encoder, and what it can hold."""
+
+    encoder: str
+    options: dict[str, Any]
+    dtypes: tuple[str, ...]
+    max_side: int
+
+
+# Differences from the row above, coded as runs, take under half the time of trying every filter and match.
+_PNG_OPTIONS = {"level": 1, "filter": 32, "strategy": 3}
+_JPEG = _Codec("jpeg8_encode", {"level": 95, "subsampling": "444"}, ("uint8",), 65_500)
+CODECS = {
+    ".png": _Codec("png_encode", _PNG_OPTIONS, ("uint8", "uint16"), 1_000_000),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".webp": _Codec("webp_encode", {"lossless": True}, ("uint8",), 16_383),
+    ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
+}
 
 
 def open_png(file: BinaryIO) -> list[Raster]:
@@ -32,36 +54,23 @@ def open_png(file: BinaryIO) -> list[Raster]:
     return _frames(samples.reshape(1 if is_one else len(samples), height, width, -1), *header_of(file))
 
 
-def open_gif(file: BinaryIO) -> list[Raster]:
-    import imagecodecs
-    from PIL.GifImagePlugin import GifImageFile
-
-    data = file.read()
-    _header(GifImageFile, file)
-    with as_damage():
-        frames = imagecodecs.gif_decode(data)
-    return _frames(frames.reshape(-1, *frames.shape[-3:]), {}, 1)
-
-
-def open_webp(file: BinaryIO) -> list[Raster]:
+def open_frames(file: BinaryIO, kind: str) -> list[Raster]:
+    """Read GIF, WebP or AVIF. Pillow's `open` would limit their size, and its decoder cut 10 and 12 bits to 8."""
     import imagecodecs
     from PIL.ImageSequence import Iterator
-    from PIL.WebPImagePlugin import WebPImageFile
 
-    data, header = file.read(), _header(WebPImageFile, file)
+    name = PILLOW_NAMES[kind]
     with as_damage():
-        frames = list(map(np.array, Iterator(header))) if header.is_animated else [imagecodecs.webp_decode(data)]
-    return _frames(frames, *header_tags(header))
-
-
-def open_avif(file: BinaryIO) -> list[Raster]:
-    import imagecodecs
-    from PIL.AvifImagePlugin import AvifImageFile
-
-    data, header = file.read(), _header(AvifImageFile, file)
+        header = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(file)
+        count = header.n_frames
+    _check_size(count, header.size, 4)
     with as_damage():
-        samples = imagecodecs.avif_decode(data)  # Pillow would cut 10 and 12 bits to 8
-    return _frames(samples.reshape(header.n_frames, header.height, header.width, -1), *header_tags(header))
+        if kind == "WEBP" and header.is_animated:  # only Pillow lays these frames over each other
+            return _frames(map(np.array, Iterator(header)), *header_tags(header))
+        file.seek(0)
+        samples = getattr(imagecodecs, f"{kind.lower()}_decode")(file.read())
+    shape = (count, header.height, header.width, -1) if kind == "AVIF" else (-1, *samples.shape[-3:])
+    return _frames(samples.reshape(shape), *header_tags(header))
 
 
 def open_heic(file: BinaryIO) -> list[Raster]:
@@ -74,16 +83,6 @@ def open_heic(file: BinaryIO) -> list[Raster]:
         return _frames([np.atleast_3d(np.array(photo))[:, : photo.size[0]]], {}, 1)
 
 
-def _header(kind: Any, file: BinaryIO) -> Any:
-    """Open a file with one of Pillow's classes. Its `open` has a limit on size, which a large picture passes."""
-    file.seek(0)
-    with as_damage():
-        header = kind(file)
-        count = header.n_frames
-    _check_size(count, header.size, 4)
-    return header
-
-
 def _check_size(count: int, size: tuple[int, int], bytes_per_pixel: int) -> None:
     width, height = size
     check_declared(planes=count, pixels=width * height)
@@ -92,3 +91,18 @@ def _check_size(count: int, size: tuple[int, int], bytes_per_pixel: int) -> None
 
 def _frames(frames: Any, tags: dict[str, Any], orientation: int) -> list[Raster]:
     return [upright(decoded(frame, tags, has_alpha=frame.shape[-1] in (2, 4)), orientation) for frame in frames]
+
+
+def encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
+    import imagecodecs
+
+    codec = CODECS[suffix]
+    if array.shape[2:] != ((3,) if has_channels else ()):
+        raise ValueError(f"{suffix} holds one grey or RGB plane, not shape {array.shape}; use TIFF (.tif) or NPY")
+    if array.dtype.name not in codec.dtypes:
+        raise ValueError(f"{suffix} holds {' or '.join(codec.dtypes)}, not {array.dtype}; use TIFF (.tif) or NPY")
+    if max(array.shape) > codec.max_side:
+        raise ValueError(f"{suffix} holds {codec.max_side:,} pixels a side, not {array.shape}; use TIFF (.tif) or NPY")
+    if suffix == ".webp" and not has_channels:  # WebP has no grey
+        array = np.dstack([array] * 3)
+    return getattr(imagecodecs, codec.encoder)(np.ascontiguousarray(array), **codec.options)

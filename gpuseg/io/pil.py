@@ -1,7 +1,5 @@
 """Convert a PIL image by the rules for files."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

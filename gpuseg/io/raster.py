@@ -1,7 +1,5 @@
 """A picture that has been found in a file and not yet read. Every reader gives these, whole or in tiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce

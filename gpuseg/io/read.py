@@ -1,7 +1,5 @@
 """Read a picture, whole or as it is sliced."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -150,12 +148,10 @@ def _grid_difference(first: Raster, other: Raster) -> str | None:
     rows, columns = first.shape[-3:-1]
     if (abs(ours - theirs).reshape(2, 3) @ (columns, rows, 1)).max() > 0.01 * abs(ours[:2]).max():  # of a pixel
         return "it lies elsewhere"
-    if first.tags.get("crs") != other.tags.get("crs"):
+    if len(systems := {first.tags.get("crs", ""), other.tags.get("crs", "")}) > 1:
         from rasterio.crs import CRS
 
-        if len({bool(each.tags.get("crs")) for each in (first, other)}) > 1 or (
-            CRS.from_wkt(first.tags["crs"]) != CRS.from_wkt(other.tags["crs"])
-        ):
+        if "" in systems or CRS.from_wkt(systems.pop()) != CRS.from_wkt(systems.pop()):  # one has many spellings
             return "it has another coordinate system"
     return None
 

@@ -1,7 +1,5 @@
 """Put a file or a Zarr store in the place of another, whole or not at all, through links and with its mode."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator
@@ -19,6 +17,11 @@ def check_folder(path: Path) -> None:
     folder = destination(path).parent
     if not folder.is_dir():
         raise ValueError(f"there is no folder {printable(folder)}")
+
+
+def check_store(path: Path) -> None:
+    if path.exists() and not is_store(path):
+        raise ValueError("it exists, and is not a Zarr store; choose another name")
 
 
 def destination(path: Path) -> Path:
@@ -66,6 +69,5 @@ def atomic_store(path: Path) -> Iterator[Path]:
         temporary.mkdir(0o777 if mode is None else mode | 0o700)
         yield temporary
         set_mode(temporary, mode)
-        if path.exists() and not is_store(path):
-            raise ValueError("it exists, and is not a Zarr store; choose another name")
+        check_store(path)
         publish_folder(temporary, path)

@@ -1,7 +1,5 @@
 """The files that GDAL reads besides the one it is given, and the check that they are all on this machine."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

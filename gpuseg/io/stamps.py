@@ -5,8 +5,6 @@ after the data, which readers ignore. A program that saves the file anew drops i
 A Zarr store, which is a folder, holds a stamped list of its files.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import struct

@@ -1,7 +1,5 @@
 """Zarr stores on disk."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Outputs are made under a hidden name, which is locked while its writer lives, and then take their place."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Read TIFF through tifffile: find its series or pages, and see that they are whole."""
 
-from __future__ import annotations
-
 import logging
 import math
 import threading

@@ -1,7 +1,5 @@
 """What a TIFF's tags and descriptions say: its resolution, its place, and the size of its voxels."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

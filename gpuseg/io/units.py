@@ -1,7 +1,5 @@
 """The size of a step along each axis, in the units of OME, ImageJ and xarray."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

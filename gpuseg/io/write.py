@@ -1,48 +1,23 @@
 """Write labels and pictures, whole or not at all."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from gpuseg.backend.dlpack import to_host
 from gpuseg.checks import whole_number
 
-from .blocks import check_block_output, write_blocks
+from .blocks import check_path, write_array
 from .errors import file_errors
 from .image import Image
-from .like import Description, as_image, describe, tiff_options, warn_of_loss
+from .like import as_image, describe, warn_of_loss
+from .photos import CODECS
 from .raster import without_nodata
-from .replacing import atomic, check_folder, mode_to_keep
-from .stamps import add_stamp
-from .tiff import codec_threads
 from .xarrays import channels_last, is_data_array
 
-
-class _Codec(NamedTuple):
-    """A format that holds one picture: its imagecodecs encoder, and what it can hold."""
-
-    encoder: str
-    options: dict[str, Any]
-    dtypes: tuple[str, ...]
-    max_side: int
-
-
-# Differences from the row above, coded as runs, take under half the time of trying every filter and match.
-_PNG_OPTIONS = {"level": 1, "filter": 32, "strategy": 3}
-_JPEG = _Codec("jpeg8_encode", {"level": 95, "subsampling": "444"}, ("uint8",), 65_500)
-_CODECS = {
-    ".png": _Codec("png_encode", _PNG_OPTIONS, ("uint8", "uint16"), 1_000_000),
-    ".jpg": _JPEG,
-    ".jpeg": _JPEG,
-    ".webp": _Codec("webp_encode", {"lossless": True}, ("uint8",), 16_383),
-    ".bmp": _Codec("bmp_encode", {}, ("uint8",), 32_767),
-}
-_SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy", ".zarr"), "image": (".tif", ".tiff", *_CODECS, ".npy")}
-_BIGTIFF_BYTES = 4_000_000_000  # leaves room under 4 GiB for tags, and for data that do not compress
+_SUFFIXES = {"labels": (".tif", ".tiff", ".png", ".npy", ".zarr"), "image": (".tif", ".tiff", *CODECS, ".npy")}
 
 
 def write_labels(
@@ -81,19 +56,17 @@ def write_labels(
             nodata = whole_number("nodata", nodata, least=-(2**63))
         elif image and suffix != ".npy":
             nodata = _label_of_missing(labels, image)
-    if suffix == ".zarr":
-        return write_blocks(path, labels, like=image, nodata=nodata, stamp=stamp)
-    with file_errors("write", path):
-        if suffix == ".png":
-            labels = _narrow(labels, ("uint8", "uint16"))
-            if labels.dtype.name not in _CODECS[".png"].dtypes:
+    if suffix == ".png":
+        labels = _narrow(labels, CODECS[suffix].dtypes)
+        if labels.dtype.name not in CODECS[suffix].dtypes:
+            with file_errors("write", path):
                 raise ValueError(
                     f"PNG holds labels from 0 to 65,535, and these run from {labels.min():,} to {labels.max():,}; "
                     "use TIFF (.tif) or NPY (.npy)"
                 )
-        elif suffix != ".npy" and labels.nbytes < 2**30:  # larger labels may be mapped from disk: make no copy
-            labels = _narrow(labels, ("uint16", "int32") if nodata is None or 0 <= nodata < 2**16 else ("int32",))
-        _write(path, labels, False, about, stamp, nodata)
+    elif suffix in (".tif", ".tiff") and labels.nbytes < 2**30:  # larger labels may be mapped from disk: make no copy
+        labels = _narrow(labels, ("uint16", "int32") if nodata is None or 0 <= nodata < 2**16 else ("int32",))
+    write_array(path, labels, about, nodata, stamp)
     warn_of_loss(path, about)
 
 
@@ -133,8 +106,7 @@ def write_image(path: str | os.PathLike[str], pixels: Any, *, like: Any = None, 
             nodata = _kept_nodata(pixels[..., None] if grey else pixels, image)
         else:
             about, nodata = describe(None, pixels.shape), None
-    with file_errors("write", path):
-        _write(Path(path), pixels, not grey, about, stamp, nodata)
+    write_array(Path(path), pixels, about, nodata, stamp)
 
 
 def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"]) -> None:
@@ -154,16 +126,7 @@ def check_output(path: str | os.PathLike[str], kind: Literal["labels", "image"])
     """
     if kind not in _SUFFIXES:
         raise ValueError(f'kind must be "labels" or "image", not {kind!r}')
-    with file_errors("write", path):
-        path = Path(path)
-        if kind == "labels" and path.suffix.lower() == ".zarr":
-            return check_block_output(path)
-        if path.is_dir():
-            raise ValueError("it is a folder; give a file name")
-        if path.suffix.lower() not in _SUFFIXES[kind]:
-            raise ValueError(f"the extension for {kind} files must be one of {', '.join(_SUFFIXES[kind])}")
-        check_folder(path)
-        mode_to_keep(path)
+    check_path(Path(path), _SUFFIXES[kind], f"{kind} files")
 
 
 def _to_numpy(array: Any, name: str, kinds: str) -> np.ndarray:
@@ -214,40 +177,3 @@ def _kept_nodata(samples: np.ndarray, like: Image | None) -> str | None:
     if like is None or (present := without_nodata(samples, like.tags.get("nodata"))) is None or present.all():
         return None
     return like.tags["nodata"] if np.array_equal(present, _present(like) if like.mask is None else like.mask) else None
-
-
-def _write(
-    path: Path, array: np.ndarray, has_channels: bool, about: Description, stamp: str | None, nodata: str | int | None
-) -> None:
-    suffix = path.suffix.lower()
-    with atomic(path) as file:
-        if suffix == ".npy":
-            np.save(file, array, allow_pickle=False)
-        elif suffix in _CODECS:
-            file.write(_encode(suffix, array, has_channels))
-        else:
-            _write_tiff(file, array, tiff_options(path, array, has_channels, about, nodata))
-        if stamp is not None:
-            add_stamp(file, stamp)
-
-
-def _encode(suffix: str, array: np.ndarray, has_channels: bool) -> bytes:
-    import imagecodecs
-
-    codec = _CODECS[suffix]
-    if array.shape[2:] != ((3,) if has_channels else ()):
-        raise ValueError(f"{suffix} holds one grey or RGB plane, not shape {array.shape}; use TIFF (.tif) or NPY")
-    if array.dtype.name not in codec.dtypes:
-        raise ValueError(f"{suffix} holds {' or '.join(codec.dtypes)}, not {array.dtype}; use TIFF (.tif) or NPY")
-    if max(array.shape) > codec.max_side:
-        raise ValueError(f"{suffix} holds {codec.max_side:,} pixels a side, not {array.shape}; use TIFF (.tif) or NPY")
-    if suffix == ".webp" and not has_channels:  # WebP has no grey
-        array = np.dstack([array] * 3)
-    return getattr(imagecodecs, codec.encoder)(np.ascontiguousarray(array), **codec.options)
-
-
-def _write_tiff(file: BinaryIO, array: np.ndarray, options: dict[str, Any]) -> None:
-    import tifffile
-
-    threads = codec_threads(array.nbytes)
-    tifffile.imwrite(file, array, bigtiff=array.nbytes > _BIGTIFF_BYTES, maxworkers=threads, **options)

@@ -1,7 +1,5 @@
 """What an xarray ``DataArray`` says of its pixels, as a file would."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
