@@ -52,6 +52,18 @@ class Backend(ABC):
         return self.xp.flatnonzero(flags)
 
     @abstractmethod
+    def grouped(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """Return what a kernel needs to take each key's items in turn: their stable order, and each key's start in it.
+
+        Keys are ``int32``, from -1 to ``count - 1``, and key 0 has the first start. A twin takes all items in turn
+        anyway, so the CPU's two ``int64`` arrays are empty.
+        """
+
+    def useful_tasks(self) -> int:
+        """Return how many items keep :meth:`map` busy, for work whose result is the same however it is divided."""
+        return 1
+
+    @abstractmethod
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply a function to independent items, side by side where that is faster."""
 

@@ -66,6 +66,13 @@ class CpuBackend(Backend):
 
         return flatnonzero(flags)
 
+    def grouped(self, keys: Array, count: int) -> tuple[Array, Array]:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def useful_tasks(self) -> int:
+        threads = threads_at_hand()
+        return 2 * threads if threads > 1 else 1
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return map_on_threads(function, items)
 

@@ -114,6 +114,10 @@ class CudaBackend(Backend):
         # Doubles that are not negative sort as their bits do, and integer keys get a radix sort.
         return self.xp.argsort(keys.view(np.int64) if keys.dtype == np.float64 else keys, kind="stable")
 
+    def grouped(self, keys: Array, count: int) -> tuple[Array, Array]:
+        order = self.argsort(keys + 1)
+        return order, self.xp.searchsorted(keys.take(order), self.xp.arange(count + 1, dtype=np.int32))
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         results: list[Result] = []
         for item in items:
