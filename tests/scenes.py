@@ -1,5 +1,7 @@
 """Rasters as GDAL writes them, and the check that a file reads the same whole and in parts."""
 
+from pathlib import Path
+
 import numpy as np
 import rasterio
 import tifffile
@@ -26,13 +28,22 @@ def save(path, data, driver="GTiff", **options):
     return path
 
 
-def save_ome_set(volume):
-    """Write each slice of a ``uint16`` volume to a file of its own: 0.tif, 1.tif and so on."""
+def save_ome_set(volume, companion=None):
+    """Write each slice of a ``uint16`` volume to a file of its own: 0.tif, 1.tif and so on.
+
+    With the name of a ``companion``, the metadata are in that file alone.
+    """
     depth, rows, columns = volume.shape
     planes = [f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(depth)]
     sizes = f'DimensionOrder="XYZCT" Type="uint16" SizeX="{columns}" SizeY="{rows}" SizeZ="{depth}" SizeC="1" SizeT="1"'
+    steps = " ".join(f'PhysicalSize{axis}="3"' for axis in "XYZ")
+    body = f'<Image><Pixels {sizes} {steps}>{"".join(planes)}</Pixels></Image>'
+    if companion:
+        other = body.replace(".tif", "-other.tif")
+        Path(companion).write_text(f'<OME xmlns="urn:ome" UUID="all">{other}{body}</OME>')
+        body = f'<BinaryOnly MetadataFile="{companion}" UUID="all"/>'
     for z, plane in enumerate(volume):
-        text = f'<?xml version="1.0"?><OME UUID="{z}"><Image><Pixels {sizes}>{"".join(planes)}</Pixels></Image></OME>'
+        text = f'<?xml version="1.0"?><OME UUID="{z}">{body}</OME>'
         tifffile.imwrite(f"{z}.tif", plane, description=text, metadata=None)
 
 

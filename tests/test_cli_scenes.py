@@ -176,12 +176,17 @@ def test_time_need_not_be_a_files_first_axis():
     assert_array_equal(written("second.ome.tif")[0], written("first.ome.tif")[0])
 
 
-def test_a_changed_file_of_an_ome_set_is_a_changed_input():
-    save_ome_set(SERIES[0, :, 0])
+@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+def test_a_changed_file_of_an_ome_set_is_a_changed_input(companion):
+    save_ome_set(SERIES[0, :, 0], companion)
     run("felzenszwalb 0.tif -o labels.tif")
     first = Path("0.tif").read_bytes()
-    save_ome_set(changed := np.stack([SERIES[0, 0, 0], SERIES[0, 1, 0, ::-1]]))
+    save_ome_set(changed := np.stack([SERIES[0, 0, 0], SERIES[0, 1, 0, ::-1]]), companion)
     assert Path("0.tif").read_bytes() == first
     run("felzenszwalb 0.tif -o labels.tif")
     assert_array_equal(tifffile.imread("labels.tif"), gpuseg.felzenszwalb(changed, channel_axis=None))
     assert "it is an input" in run("felzenszwalb 0.tif -o 1.tif", 1).stderr
+    changes = Path(companion or "0.tif")
+    changes.write_bytes(changes.read_bytes().replace(b'PhysicalSizeZ="3"', b'PhysicalSizeZ="6"'))
+    run("felzenszwalb 0.tif -o labels.tif")
+    assert read_image("labels.tif").spacing == (6, 3, 3)

@@ -164,8 +164,10 @@ def test_each_series_has_its_own_spacing():
 
 
 @pytest.mark.filterwarnings("error")
-def test_an_ome_set_of_several_files():
-    save_ome_set(DATA[0, :2, 0])
+@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+def test_an_ome_set_of_several_files(companion):
+    save_ome_set(DATA[0, :2, 0], companion)
+    assert read_image("1.tif").spacing == (3, 3, 3)
     assert_array_equal(read_both_ways("0.tif").pixels, DATA[0, :2, 0])
     assert_array_equal(read_both_ways("0.tif", page=1).pixels, DATA[0, 1, 0])
     Path("1.tif").unlink()
@@ -225,3 +227,12 @@ def test_chunks_are_the_blocks_that_are_decoded_at_once():
     ]:
         with open_image(path, **options) as image:
             assert image.pixels.chunks == chunks
+
+
+@pytest.mark.parametrize(("name", "options"), [("thumbnail", {}), ("other", {"series": 0})])
+def test_a_pyramid_beside_a_picture_that_has_none(name, options):
+    with tifffile.TiffWriter("a.ome.tif") as tiff:
+        tiff.write(DATA[0, 0], subifds=1, metadata={"axes": "CYX"})
+        tiff.write(DATA[0, 0, :, ::2, ::2], subfiletype=1)
+        tiff.write(np.zeros((8, 8, 3), "u1"), metadata={"Name": name})
+    assert_array_equal(read_both_ways("a.ome.tif", level=1, **options).pixels, LAST[0, 0, ::2, ::2])

@@ -382,3 +382,9 @@ def test_a_folder_of_photographs_is_searched_for_sidecars_once(monkeypatch):
     assert read_image("b.jpg").tags["transform"] == (2, 0, 0, 0, -2, 2)
     os.utime(".", (1, 1))
     assert "transform" in read_image("b.jpg").tags
+
+
+def test_a_transparent_colour_beside_a_world_file():
+    PIL.Image.fromarray(np.array([[[1, 2, 3], [1, 1, 1], [1, 2, 4]]], "u1")).save("a.png", transparency=(1, 2, 3))
+    Path("a.pgw").write_text("2\n0\n0\n-2\n1\n1\n")
+    assert read_image("a.png").mask.tolist() == [[False, True, True]]

@@ -121,7 +121,18 @@ def test_a_zarr_store_that_xarray_wrote(scene, version, order):
         gpuseg.segment_tiled(path, out="labels.tif", tile=30, overwrite=True)
         assert_on_the_scene("labels.tif", expected)
     undecoded = xarray.open_zarr("a.zarr", consolidated=False).light.transpose(..., "y", "x")
-    write_labels("labels.zarr", expected, like=undecoded)
+    write_labels("labels.zarr", gpuseg.felzenszwalb(undecoded))
     labels = read_image("labels.zarr")
     assert labels.tags["transform"] == PLACE["transform"][:6]
     assert_array_equal(labels.mask, expected > 0)
+
+
+@pytest.mark.parametrize("skew", [0, 5])
+@pytest.mark.parametrize(("rows", "step"), [(slice(10, 40, 2), 2), (slice(10, 11), 1)])
+def test_a_slice_has_its_own_place(tmp_path, skew, rows, step):
+    whole = rasterio.Affine(30, skew, 7000, skew, -30, 9000)
+    with rioxarray.open_rasterio(save(tmp_path / "a.tif", DATA, transform=whole)) as scene:
+        write_labels(tmp_path / "labels.tif", gpuseg.felzenszwalb(scene[:, rows, 7:]))
+    with rasterio.open(tmp_path / "labels.tif") as labels:
+        for row, column in (0, 0), (3, 4):
+            assert labels.xy(row, column) == pytest.approx(rasterio.transform.xy(whole, 10 + step * row, 7 + column))

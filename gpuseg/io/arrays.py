@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuseg.boxes import Box
 
+from .choice import Choice
 from .errors import as_damage, check_index, file_errors, import_extra, one_line
 from .image import Image
 from .limits import check_declared, count_tiles
@@ -79,23 +80,23 @@ def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
     return raster._replace(read=read, tags=tags)
 
 
-def open_zarr(path: Path, level: int) -> list[Raster] | Any:
+def open_zarr(path: Path, choice: Choice) -> list[Raster] | Any:
     """Return the images of an OME-Zarr group, an array's raster if its axes are known, or else the array."""
-    zarr = import_zarr()
+    zarr, level = import_zarr(), choice.level or 0
+    warnings.filterwarnings("ignore", "Object at .* is not recognized", module="zarr")  # such as .DS_Store
     with as_damage():
         stored = zarr.open(path, mode="r")
     if isinstance(stored, zarr.Array):
         check_index("level", level, 1)
         return _open_array(stored, path.absolute())
     if "bioformats2raw.layout" in _ome(stored):  # its series are numbered groups
-        return [
-            _open_level(stored[name], level) for name in sorted(filter(str.isdecimal, stored.group_keys()), key=int)
-        ]
+        names = sorted(filter(str.isdecimal, stored.group_keys()), key=int)
+        return [_open_level(stored[name], choice.level_of(index)) for index, name in enumerate(names)]
     if _multiscale(stored):
         return [_open_level(stored, level)]
     pictures = sorted(name for name, each in stored.members() if getattr(each, "ndim", 2) >= 2)
     if len(pictures) == 1 and isinstance(stored[pictures[0]], zarr.Array):  # as xarray and GDAL save one picture
-        return open_zarr(path / pictures[0], level)
+        return open_zarr(path / pictures[0], choice)
     members = ", ".join(pictures[:5])
     raise ValueError(f"it is a Zarr group, and not one image; give the path of one of its members ({members})")
 

@@ -31,6 +31,10 @@ class Choice(NamedTuple):
             raise ValueError(f"channels must be None or whole numbers from 0, such as [2, 0], not {self.channels!r}")
         return self._replace(channels=list(map(int, channels)))
 
+    def level_of(self, series: int) -> int:
+        """Return the level at which to open a series. One that is not chosen may have no pyramid."""
+        return self.level or 0 if self.series in (None, series) else 0
+
 
 def _is_index(value: Any) -> bool:
     return isinstance(value, int | np.integer) and int(value) >= 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import gdal, photos
 from .arrays import open_npy, open_zarr
+from .choice import Choice
 from .errors import check_index
 from .oiio import open_oiio
 from .raster import Raster
@@ -37,11 +38,11 @@ _OTHERS: list[tuple[int, bytes | tuple[bytes, ...], str]] = [
 _HEIC = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 
 
-def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
+def open_file(path: Path, choice: Choice, stack: ExitStack) -> list[Raster] | Any:
     """Return a file's series or pages, or else an array that says nothing of its axes."""
-    mode = path.stat().st_mode
+    mode, level = path.stat().st_mode, choice.level or 0
     if stat.S_ISDIR(mode) and is_store(path):
-        return open_zarr(path, level)
+        return open_zarr(path, choice)
     if not stat.S_ISREG(mode):
         raise ValueError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
     file = stack.enter_context(path.open("rb"))
@@ -51,7 +52,7 @@ def open_file(path: Path, level: int, stack: ExitStack) -> list[Raster] | Any:
         raise ValueError("the file is empty")
     if head.startswith(TIFF_MAGIC):
         try:
-            return open_tiff(path, file, level, stack)
+            return open_tiff(path, file, choice, stack)
         except ValueError as error:  # a DICOM file may start as a TIFF does, without being one
             if head.startswith(b"DICM", 128):
                 raise ValueError(f"it is {_DICOM}") from error

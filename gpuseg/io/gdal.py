@@ -96,7 +96,7 @@ class Scene:
         if declared := [value for value in dataset.nodatavals if value is not None]:
             self.tags["nodata"] = f"{declared[0]:.17g}"
         self._flags = [{flag.name for flag in flags} for flags in dataset.mask_flag_enums]
-        self._has_mask = self._flags[0] == {"per_dataset"} or self._flags[0] == {"per_dataset", "nodata"}
+        self._has_mask = self._flags[0] in ({"per_dataset"}, {"per_dataset", "nodata"})
         #: A sidecar says more than the file alone does.
         self.adds_metadata = bool(self.tags) or self._has_mask
 
@@ -192,8 +192,8 @@ class Scene:
             valid &= dataset.read_masks(1, window=window) != 0
         elif all(self._flags[band - 1] in ({"nodata"}, {"all_valid"}, set()) for band in bands):
             valid &= has_data(dataset.read_masks(bands, window=window) != 0, samples.dtype)
-        if self._has_mask and (declared := without_nodata(samples, self.tags.get("nodata"))) is not None:
-            valid &= declared  # GDAL lets a mask hide the no-data value
+        if self._flags[0] == {"per_dataset"} and (kept := without_nodata(samples, self.tags.get("nodata"))) is not None:
+            valid &= kept  # GDAL lets a mask hide the no-data value
         if self._alpha:
             valid &= dataset.read(self._alpha, window=window) != 0
 

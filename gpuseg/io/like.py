@@ -47,7 +47,9 @@ class Description(NamedTuple):
 @contextmanager
 def as_image(like: Any) -> Iterator[Image | None]:
     """Yield the image that ``like`` stands for. A file's pixels stay on disk where they can."""
-    if isinstance(like, str | os.PathLike | list):
+    if like is None or isinstance(like, Image):
+        yield like
+    elif isinstance(like, str | os.PathLike | list | tuple):
         with open_image(like) as image:
             yield image
     elif is_data_array(like):
@@ -57,8 +59,6 @@ def as_image(like: Any) -> Iterator[Image | None]:
         is_known = {"X", "Y"} == set(axes[-2:])
         tags = data_array_tags(like) | {"axes": axes[:-2] + "YX" + "C" * channels if is_known else ""}
         yield Image(like.data, (-1 if channels else None) if is_known else "auto", None, None, tags)
-    elif like is None or isinstance(like, Image):
-        yield like
     else:
         raise TypeError(f"like is a {type(like).__name__}; give a gpuseg.io.Image, a path or an xarray DataArray")
 

@@ -123,7 +123,7 @@ def _open(path: Paths, choice: Choice, stack: ExitStack) -> Raster | Image:
     """Return the chosen part of a file, or the image of an array that says nothing of its axes."""
     if not isinstance(path, list | tuple):
         with file_errors("read", _name(path)), captured_logs():
-            found = open_file(Path(_name(path)), choice.level or 0, stack)
+            found = open_file(Path(_name(path)), choice, stack)
             if isinstance(found, list):
                 return choose(found, choice)
             if choice.channels is None:

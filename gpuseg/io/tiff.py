@@ -13,26 +13,28 @@ from gpuseg.backend.threads import threads_at_hand
 from gpuseg.boxes import Box
 
 from . import gdal
+from .choice import Choice
 from .errors import as_damage, captured_logs, check_index, check_memory, damaged
 from .limits import check_declared
 from .photometric import is_plain, to_viewed
 from .raster import Raster, Samples, both, is_placed, named, pick, upright, without_nodata
 from .sidecars import sidecars
 from .stores import import_zarr
-from .tiff_metadata import check_planes, page_tags, scale_of
+from .tiff_metadata import check_planes, open_with_companion, page_tags, scale_of
 
 _QUIET = (5, 8, 32773, 32946, 50000)  # LZW, Deflate, PackBits, Deflate again and Zstandard
+_BESIDE_SLIDES = ("thumbnail", "label image", "macro image")  # as tifffile and Bio-Formats name them in OME
 _LERC = 34887
 _THREAD_BYTES = 1 << 21  # fewer do not repay starting a thread
 
 
-def open_tiff(path: Path, file: BinaryIO, level: int, stack: ExitStack) -> list[Raster]:
+def open_tiff(path: Path, file: BinaryIO, choice: Choice, stack: ExitStack) -> list[Raster]:
     """Return the series that a file's metadata make of its pages, or else the pages."""
     import tifffile
 
     with captured_logs() as logs:
         with as_damage():
-            tiff = stack.enter_context(tifffile.TiffFile(file))
+            tiff = open_with_companion(path, file, stack)[0]
         stored: list[Any] = [each for each in tiff.pages if each.shape]
         _check_pages(stored, tiff.filehandle.size, logs)
         check_planes(tiff)
@@ -43,11 +45,11 @@ def open_tiff(path: Path, file: BinaryIO, level: int, stack: ExitStack) -> list[
     if (compression := pages[0].keyframe.compression) not in tifffile.TIFF.DECOMPRESSORS:
         raise ValueError(f"its compression, {compression!r}, is not supported; save it with Deflate")
     tiff.filehandle.set_lock(True)
-    first = pages[0].keyframe
+    first, level = pages[0].keyframe, choice.level or 0
     tags, beside = page_tags(first), sidecars(path)
     has_mask = any(each.keyframe.is_mask for each in stored)
     if not ("geotiff" in tags or "nodata" in tags or has_mask or first.compression == _LERC or beside):
-        return [_raster(tiff, part, index, level, page_tags(part.keyframe)) for index, part in enumerate(parts)]
+        return [_raster(tiff, part, n, choice.level_of(n), page_tags(part.keyframe)) for n, part in enumerate(parts)]
     is_scene = len(pages) == 1 and parts[0].shape == first.shape and first.imagedepth == 1
     scene = gdal.Scene(path, file, "GTiff", level if is_scene else 0, stack)
     if level or beside:  # the file's own tags may no longer say where it lies
@@ -56,7 +58,7 @@ def open_tiff(path: Path, file: BinaryIO, level: int, stack: ExitStack) -> list[
         return [_scene_raster(tiff, parts[0], level, tags | scene.tags, scene)]
     if level and is_placed(scene.tags):
         raise ValueError("the levels of a georeferenced file of several pages are not supported; use level=0")
-    return [_raster(tiff, part, index, level, tags | scene.tags) for index, part in enumerate(parts)]
+    return [_raster(tiff, part, n, choice.level_of(n), tags | scene.tags) for n, part in enumerate(parts)]
 
 
 def _scene_raster(tiff: Any, part: Any, level: int, tags: dict[str, Any], scene: gdal.Scene) -> Raster:
@@ -122,6 +124,8 @@ def _stated_series(tiff: Any, pages: list[Any]) -> list[Any]:
         if each.dataoffset is not None and each.dataoffset + each.nbytes > each.parent.filehandle.size:
             raise damaged("its pixels run past its end")
     is_slide = any(each.is_pyramidal for each in series) or tiff.is_svs
+    while is_slide and len(series) > 1 and series[-1].name.lower() in _BESIDE_SLIDES:
+        series.pop()
     complete = is_slide or sum(each.size for each in series) >= sum(page.size for page in pages)
     return series if complete else []
 

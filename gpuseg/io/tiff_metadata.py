@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -43,15 +43,38 @@ def check_planes(tiff: Any) -> None:
         check_declared(planes=math.prod(json.loads(text).get("shape", ())) // max(tiff.pages.first.size, 1))
 
 
-def ome_files(path: Path) -> list[Path]:
-    """Return the files that hold the planes of an OME-TIFF."""
+def open_with_companion(path: Path, file: Any, stack: ExitStack) -> tuple[Any, list[Path]]:
+    """Open a TIFF. If its OME metadata are in an XML file, it gets those of its own images, and that file is listed."""
+    from xml.etree import ElementTree
+
     import tifffile
 
-    with suppress(Exception), captured_logs(), tifffile.TiffFile(path) as tiff:  # reading it will name any damage
-        images = _ome_pixels(tiff.ome_metadata) if tiff.is_ome else []
-        names = {each.get("FileName", "") for image in images for each in image.iterfind("{*}TiffData/{*}UUID")}
-        return sorted(filter(Path.is_file, (path.resolve().parent / name for name in names - {path.name})))
+    tiff = stack.enter_context(tifffile.TiffFile(file))
+    if "BinaryOnly" not in (description := tiff.ome_metadata or ""):
+        return tiff, []
+    named = ElementTree.fromstring(description).iterfind("{*}BinaryOnly")
+    companion = path.resolve().parent.joinpath(*(each.get("MetadataFile", "") for each in named))
+    if companion.suffix.lower() not in (".ome", ".xml") or not companion.is_file():
+        return tiff, []
+    root = ElementTree.parse(companion).getroot()
+    for image in root.findall("{*}Image"):
+        if path.resolve().name not in _file_names(image):
+            root.remove(image)
+    file.seek(0)
+    return stack.enter_context(tifffile.TiffFile(file, omexml=ElementTree.tostring(root, "unicode"))), [companion]
+
+
+def ome_files(path: Path) -> list[Path]:
+    """Return the other files that hold the planes or the metadata of an OME-TIFF."""
+    with suppress(Exception), captured_logs(), ExitStack() as stack:  # reading it will name any damage
+        tiff, companions = open_with_companion(path, stack.enter_context(path.open("rb")), stack)
+        names = set().union(*map(_file_names, _ome_pixels(tiff.ome_metadata) if tiff.is_ome else ()))
+        return companions + sorted(filter(Path.is_file, (path.resolve().parent / name for name in names - {path.name})))
     return []
+
+
+def _file_names(image: Any) -> set[str]:
+    return {each.get("FileName", "") for each in image.iterfind(".//{*}TiffData/{*}UUID")}
 
 
 @lru_cache(maxsize=1)  # a plate has thousands of series
