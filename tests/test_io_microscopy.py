@@ -218,12 +218,14 @@ def test_chunks_are_the_blocks_that_are_decoded_at_once():
     tifffile.imwrite("cubes.tif", volume, volumetric=True, tile=(2, 16, 32), **grey)
     tifffile.imwrite("turned.tif", volume[0], rowsperstrip=5, extratags=[(274, "H", 1, 6)], **grey)
     tifffile.imwrite("mapped.tif", volume[0])
+    np.save("a.npy", LAST[0, 0])
     for path, options, chunks in [
         ("a.zarr", {}, (1, 3, 8, 16, 2)),
         ("a.zarr", {"time": 1, "channels": 0}, (3, 8, 16)),
         ("cubes.tif", {}, (2, 16, 32)),
         ("turned.tif", {}, (48, 5)),
         ("mapped.tif", {}, (1, 48)),
+        ("a.npy", {}, (1, 48, 2)),
     ]:
         with open_image(path, **options) as image:
             assert image.pixels.chunks == chunks

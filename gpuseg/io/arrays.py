@@ -1,6 +1,5 @@
 """Read stored arrays: NPY, Zarr, and the images of OME-Zarr."""
 
-import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 from gpuseg.boxes import Box
 
 from .choice import Choice
-from .errors import as_damage, check_index, file_errors, import_extra, one_line
-from .image import Image
+from .errors import as_damage, check_index, import_extra, one_line
 from .limits import check_declared, count_tiles
 from .raster import Raster, Samples, at, named, without_nodata
 from .stores import import_zarr, is_store
@@ -26,45 +24,21 @@ def open_npy(path: Path) -> Any:
         raise ValueError(f"the NPY file is cut off or does not hold numbers ({error})") from error
 
 
-def unnamed_image(stored: Any) -> Image:
-    """Make an image of a stored array that says nothing of its axes."""
-    _check_array(stored)
-    check_declared(pixels=math.prod(stored.shape))
-    pixels: Any = stored if isinstance(stored, np.ndarray) else _Chunks(stored)
-    return Image(pixels, "auto", None, None, {"axes": "YX" if stored.ndim == 2 else "Q" * stored.ndim})
-
-
-class _Chunks:
-    """A Zarr array whose damaged chunks raise what any damaged file does."""
-
-    def __init__(self, stored: Any) -> None:
-        self._stored = stored
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_stored"), name)
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        with file_errors("read", Path(self.store.root, self.path)), as_damage():
-            return self._stored[key]
-
-
-def as_raster(stored: Any) -> Raster:
-    """Name the axes of an array from which channels are chosen: those are its first or last, whichever is shorter."""
-    if len(stored.shape) == 2:
-        return _raster(stored, "YX", {})
-    axes = "I" * (len(stored.shape) - 3) + "YX"
+def unnamed(stored: Any, has_channels: bool) -> Raster:
+    """Return the raster of an array with no names. Any channels are on its first or last axis, the shorter one."""
+    if not has_channels or stored.ndim <= 2:
+        return _raster(stored, "Q" * (stored.ndim - 2) + "YX", {})._replace(is_named=has_channels)
+    axes = "I" * (stored.ndim - 3) + "YX"
     return _raster(stored, "C" + axes if stored.shape[0] < stored.shape[-1] else axes + "C", {})
 
 
-def _check_array(stored: Any) -> None:
-    if stored.dtype.kind not in "biuf" or len(stored.shape) < 2 or not all(stored.shape):
-        raise ValueError(f"an array of {stored.dtype} with shape {stored.shape} is not a picture")
-    if hasattr(stored, "chunks"):
-        check_declared(tiles=count_tiles(stored.shape[-3:], stored.chunks[-3:]))
-
-
 def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
-    _check_array(stored)
+    shape = stored.shape
+    if stored.dtype.kind not in "biuf" or len(shape) < 2 or not all(shape):
+        raise ValueError(f"an array of {stored.dtype} with shape {shape} is not a picture")
+    if chunks := getattr(stored, "chunks", None):
+        check_declared(tiles=count_tiles(shape[-3:], chunks[-3:]))
+    row = shape[-2:] if len(shape) > 2 and shape[-1] <= 4 else shape[-1:]  # of a mapped file, with its colours
 
     def get(key: tuple[Any, ...]) -> np.ndarray:
         with as_damage():
@@ -75,8 +49,7 @@ def _raster(stored: Any, axes: str, tags: dict[str, Any]) -> Raster:
         samples = raster.read(box, channels)[0]
         return samples, without_nodata(samples, tags.get("nodata"))
 
-    chunks = getattr(stored, "chunks", [1] * (len(axes) - 1) + [stored.shape[-1]])
-    raster = named(axes, stored.shape, stored.dtype, get, chunks)
+    raster = named(axes, shape, stored.dtype, get, chunks or (1,) * (len(shape) - len(row)) + row)
     return raster._replace(read=read, tags=tags)
 
 

@@ -42,6 +42,10 @@ def _is_index(value: Any) -> bool:
 
 def choose(rasters: list[Raster], choice: Choice) -> Raster:
     """Return the chosen part of a file's series or pages, with no axis of length 1 that a microscope added."""
+    if not rasters[0].is_named:  # it counts as one plane
+        check_declared(pixels=math.prod(rasters[0].shape))
+        choose([rasters[0]._replace(axes="YXS", shape=(1, 1, 1), is_named=True)], choice)
+        return rasters[0]
     if choice.series is not None:
         rasters = [rasters[check_index("series", choice.series, len(rasters))]]
     for raster in rasters:

@@ -41,6 +41,8 @@ class Raster(NamedTuple):
     chunks: tuple[int, ...]
     #: A part costs less to read than the whole.
     in_parts: bool = True
+    #: False for an array whose axes may be anything. Its last two stand for the rows and columns.
+    is_named: bool = True
 
     def read_all(self) -> Samples:
         return self.read(tuple(slice(0, length) for length in self.shape[:-1]), list(range(self.shape[-1])))
@@ -50,8 +52,10 @@ def to_image(raster: Raster, samples: np.ndarray, valid: np.ndarray | None) -> I
     """Make an image of what was read from a raster."""
     mask = None if valid is None or valid.all() else np.ascontiguousarray(valid)
     spacing, grey = spacing_of(raster.axes[:-1], raster.tags), samples.shape[-1] == 1
-    tags = raster.tags | {"axes": raster.axes[:-1] if grey else raster.axes}
-    return Image(np.ascontiguousarray(samples[..., 0] if grey else samples), None if grey else -1, mask, spacing, tags)
+    pixels, axes = np.ascontiguousarray(samples[..., 0] if grey else samples), raster.axes[: -1 if grey else None]
+    if not raster.is_named:
+        return Image(pixels, "auto", None, None, {"axes": "Q" * len(axes) if "Q" in axes else axes})
+    return Image(pixels, None if grey else -1, mask, spacing, raster.tags | {"axes": axes})
 
 
 def is_placed(tags: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import as_raster, unnamed_image
+from .arrays import unnamed
 from .choice import Choice, choose
 from .errors import captured_logs, check_memory, file_errors, printable
 from .formats import open_file, with_companions
@@ -82,24 +82,22 @@ def open_image(
     and come as masked arrays where some are missing. Any other file is read whole.
     """
     with ExitStack() as stack:
-        found = _open(path, Choice(page, time, channels, level, series).checked(), stack)
-        if isinstance(found, Raster):
-            with file_errors("read", _name(path)):
-                found = _lazy_image(found, path) if found.in_parts else _read_whole(found)
-        yield found
+        raster = _open(path, Choice(page, time, channels, level, series).checked(), stack)
+        with file_errors("read", _name(path)):
+            image = _lazy_image(raster, path) if raster.in_parts else to_image(raster, *raster.read_all())
+        yield image
 
 
 def in_memory(image: Image, path: Paths) -> Image:
     """Read all that `open_image` left on disk."""
     pixels: Any = image.pixels
-    if type(pixels) is np.ndarray:
+    if not isinstance(pixels, _Pixels):
         return image
+    raster = pixels.raster
     with file_errors("read", _name(path)):
-        if isinstance(pixels, _Pixels):
-            whole = _read_whole(pixels.raster)
-            return image._replace(pixels=whole.pixels, mask=whole.mask)
-        check_memory(pixels.nbytes)
-    return image._replace(pixels=np.array(pixels) if isinstance(pixels, np.memmap) else pixels[...])
+        check_memory(math.prod(raster.shape) * raster.dtype.itemsize * (2 if raster.axes[0] == "I" else 1))
+        whole = to_image(raster, *raster.read_all())
+    return image._replace(pixels=whole.pixels, mask=whole.mask)
 
 
 def frames_of(image: Image) -> Iterator[Image]:
@@ -119,22 +117,17 @@ def _name(path: Paths) -> Any:
     return " + ".join(map(os.fspath, path)) if isinstance(path, list | tuple) else path
 
 
-def _open(path: Paths, choice: Choice, stack: ExitStack) -> Raster | Image:
-    """Return the chosen part of a file, or the image of an array that says nothing of its axes."""
+def _open(path: Paths, choice: Choice, stack: ExitStack, is_band: bool = False) -> Raster:
+    """Return the chosen part of a file, or of the scene whose bands are in several."""
     if not isinstance(path, list | tuple):
         with file_errors("read", _name(path)), captured_logs():
             found = open_file(Path(_name(path)), choice, stack)
-            if isinstance(found, list):
-                return choose(found, choice)
-            if choice.channels is None:
-                choose([as_raster(np.zeros((1, 1)))], choice)  # it has one page, and one time point
-                return unnamed_image(found)
-            return choose([as_raster(found)], choice)
+            has_channels = is_band or choice.channels is not None
+            return choose(found if isinstance(found, list) else [unnamed(found, has_channels)], choice)
     if not path:
         raise ValueError("path is an empty list; give a file, or one for each band")
-    opened = [_open(each, choice._replace(channels=None), stack) for each in path]
+    parts = [_open(each, choice._replace(channels=None), stack, is_band=True) for each in path]
     with file_errors("read", _name(path)):
-        parts = [each if isinstance(each, Raster) else as_raster(each.pixels) for each in opened]
         for each, part in zip(path, parts, strict=True):
             if difference := _grid_difference(parts[0], part):
                 raise ValueError(f"{printable(each)} is not on the first file's grid ({difference}); resample it first")
@@ -154,12 +147,6 @@ def _grid_difference(first: Raster, other: Raster) -> str | None:
         if "" in systems or CRS.from_wkt(systems.pop()) != CRS.from_wkt(systems.pop()):  # one has many spellings
             return "it has another coordinate system"
     return None
-
-
-def _read_whole(raster: Raster) -> Image:
-    if raster.in_parts:  # the other readers checked before they decoded
-        check_memory(math.prod(raster.shape) * raster.dtype.itemsize * (2 if raster.axes[0] == "I" else 1))
-    return to_image(raster, *raster.read_all())
 
 
 def _lazy_image(raster: Raster, path: Paths) -> Image:
