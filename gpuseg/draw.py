@@ -64,10 +64,9 @@ def boundaries(
     backend, channels = picture.backend, 3 if as_rgb8 else picture.channels
     ink = np.asarray((_YELLOW if channels == 3 else 255) if color is None else color).reshape(-1)
     if ink.dtype.kind not in "buif" or len(ink) not in (1, channels) or not np.isfinite(ink).all():
-        example = ", such as (255, 0, 0) for red" if channels == 3 else ""
-        raise ValueError(
-            f"color={color!r} does not suit the picture; give 1 or {channels} numbers from 0 to 255{example}"
-        )
+        example = "(255, 0, 0) for red" if channels == 3 else "255 for white, or pass as_rgb8=True and (255, 0, 0)"
+        count = "one number" if channels == 1 else f"1 or {channels} numbers"
+        raise ValueError(f"color={color!r} does not suit the picture; give {count} from 0 to 255, such as {example}")
     with backend.active():
         labels, ink = _take_labels(picture, labels), ink.astype(np.float64)
         picture = _for_viewing(picture) if as_rgb8 else picture

@@ -37,7 +37,7 @@ def save_ome_set(volume, companion=None):
     planes = [f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(depth)]
     sizes = f'DimensionOrder="XYZCT" Type="uint16" SizeX="{columns}" SizeY="{rows}" SizeZ="{depth}" SizeC="1" SizeT="1"'
     steps = " ".join(f'PhysicalSize{axis}="3"' for axis in "XYZ")
-    body = f'<Image><Pixels {sizes} {steps}>{"".join(planes)}</Pixels></Image>'
+    body = f"<Image><Pixels {sizes} {steps}>{''.join(planes)}</Pixels></Image>"
     if companion:
         other = body.replace(".tif", "-other.tif")
         Path(companion).write_text(f'<OME xmlns="urn:ome" UUID="all">{other}{body}</OME>')

@@ -70,3 +70,10 @@ def test_bad_arguments_are_named():
         draw.boundaries(NOISE, QUADRANTS / 2)
     with pytest.raises(ValueError, match=r"color=\(1, 2\)"):
         draw.boundaries(NOISE, QUADRANT_LABELS, (1, 2))
+
+
+def test_the_advice_for_a_named_colour_works():
+    grey, labels = np.zeros((1, 2), np.uint8), [[0, 1]]
+    with pytest.raises(ValueError, match=r"give one number .* as_rgb8=True and \(255, 0, 0\)"):
+        draw.boundaries(grey, labels, "red")
+    assert draw.boundaries(grey, labels, (255, 0, 0), as_rgb8=True)[0, 0].tolist() == [255, 0, 0]
