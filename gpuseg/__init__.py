@@ -25,7 +25,7 @@ device : "auto", "cpu", "cuda" or "cuda:N"
 from importlib import import_module
 from types import ModuleType
 
-from gpuseg import draw, graph, io, metrics
+from gpuseg import draw, graph, io, metrics, regions
 from gpuseg.backend.threads import get_threads, set_threads
 from gpuseg.batch import iter_segment, segment_batch
 from gpuseg.methods.feature_cut import feature_cut
@@ -53,6 +53,7 @@ __all__ = [
     "mean_shift_filter",
     "metrics",
     "normalized_cut",
+    "regions",
     "segment_batch",
     "segment_tiled",
     "set_threads",

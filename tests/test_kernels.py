@@ -18,6 +18,7 @@ from gpuseg.stages.merging import forest
 from tests import reference
 from tests.emulation import nvrtc
 from tests.pictures import NOISE, QUADRANT_LABELS, QUADRANTS, scene
+from tests.test_region_tables import TOUR
 
 KERNELS = sorted(path.stem for path in sources.FOLDER.glob("*.cu"))
 
@@ -71,6 +72,7 @@ def test_a_tour_of_every_kernel(cupy, monkeypatch):
         partial(gpuseg.feature_cut, points - 4.5),
         lambda device: cluster.MeanShift(device=device).fit_predict(points[:, :2]),
         lambda device: cluster.Felzenszwalb(device=device).fit_predict(points),
+        *TOUR,
     ):
         with cupy.cuda.using_allocator(None):  # in CuPy's pool, memcheck would not see where an array ends
             assert_array_equal(call(device="cuda"), call(device="cpu"))

@@ -16,7 +16,8 @@ LAYERS = """
     tiled
     batch cluster
     graph
-    methods draw metrics
+    methods draw metrics regions
+    stages.tallies
     stages.shifting
     stages.regions
     stages.spectral

@@ -17,14 +17,26 @@ from gpuseg.backend.devices import CPU
 from gpuseg.backend.threads import get_threads, stream_on_threads
 from gpuseg.batch.job import Job, Work
 from gpuseg.cli.masks import read_mask
-from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Layout, Output, check_replaceable, is_done
+from gpuseg.cli.outputs import (
+    LABELS,
+    MEAN_COLOR,
+    MEASURED,
+    OVERLAY,
+    POLYGONS,
+    TABLE,
+    Layout,
+    Output,
+    check_replaceable,
+    is_done,
+)
 from gpuseg.cli.provenance import Provenance
+from gpuseg.cli.tables import Table, table_of
 from gpuseg.inputs.axes import MOST_COLOURS, find_channel_axis, spatial_shape
 from gpuseg.inputs.files import leading_choice, unwrap
 from gpuseg.inputs.picture import check_image_room
 from gpuseg.inputs.ranges import Range
 from gpuseg.inputs.sampling import Sample
-from gpuseg.io import Image, open_image, write_image, write_labels
+from gpuseg.io import Image, open_image, write_image, write_labels, write_polygons, write_table
 from gpuseg.io.choice import Choice
 from gpuseg.io.errors import file_errors, printable
 from gpuseg.io.read import Paths, frames_of, in_memory, made_of
@@ -127,7 +139,7 @@ class FileJob(Job):
         return open_image(source, **self.files.choice._asdict())
 
     def parts(self, kind: str) -> list[str]:
-        """Return what tells apart the files of one kind. Drawings go with the labels."""
+        """Return what tells apart the files of one kind. Drawings, tables and polygons go with the labels."""
         return [""]
 
     def wants(self, output: Output) -> bool:
@@ -140,7 +152,7 @@ class FileJob(Job):
     def _places(self, task: Task) -> Iterator[tuple[str, int, str, Path]]:
         """Yield each output's kind, number, part and path."""
         for kind in self.files.layout.places:
-            for number, part in enumerate(self.parts(LABELS if kind in _DRAWINGS else kind)):
+            for number, part in enumerate(self.parts(LABELS if kind in (*_DRAWINGS, *MEASURED) else kind)):
                 yield kind, number, part, self.files.layout.target(kind, task.relative, part)
 
     def claim(self, task: Task, taken: set[str]) -> None:
@@ -171,6 +183,7 @@ class FileJob(Job):
         if self._is_time_series(image):
             raise NeedsFrames
         image = self.one_picture(image)
+        self._check_flat(work.task, image)
         self._check_whole(image)
         work.source, work.mask = in_memory(image, work.task.source), self.mask
 
@@ -186,6 +199,12 @@ class FileJob(Job):
             target.path.parent.mkdir(parents=True, exist_ok=True)
         with checked_before_replacing(lambda: self._check_replaceable(task, target)):
             yield target.provenance.digest
+
+    def _check_flat(self, task: Task, image: Image) -> None:
+        if any(target.kind == POLYGONS.name for target in task.due):
+            axis = find_channel_axis(image.shape, unwrap(image, self.channel_axis).channel_axis)
+            if len(shape := spatial_shape(image.shape, axis)) != 2:
+                raise ValueError(f"its labels have shape {shape}, and polygons are flat; leave out --polygons")
 
     def _check_whole(self, image: Image) -> None:
         """Turn to tiles before any pixel is read, if the request or the file's header calls for them."""
@@ -234,13 +253,17 @@ class FileJob(Job):
             self.write(work.task, target, array, work.source)
         work.settle(self.outcome(work))
 
-    def results(self, work: Work) -> Iterator[tuple[Target, np.ndarray]]:
-        """Yield what goes into each output that is due."""
+    def results(self, work: Work) -> Iterator[tuple[Target, Any]]:
+        """Yield what goes into each output that is due: an array, or else labels and their table."""
         made, picture = _made(work), work.picture
+        tables: dict[int, Table] = {}
         assert picture
         for target in work.task.due:
             kind, number, path, _ = target
-            if kind in _DRAWINGS:
+            if kind in MEASURED:
+                tables[number] = tables.get(number) or table_of(picture, made[LABELS][number], self.options)
+                array: Any = made[LABELS][number], tables[number]
+            elif kind in _DRAWINGS:
                 picture = picture if picture.backend is CPU else self.open_image(work.source, work.mask, "cpu")
                 array = _DRAWINGS[kind](picture, made[LABELS][number], as_rgb8=True)
             else:
@@ -251,9 +274,13 @@ class FileJob(Job):
                     array = array[..., None]  # so that a grey volume's last axis is not taken for bands
             yield target, array
 
-    def write(self, task: Task, target: Target, array: np.ndarray, image: Image) -> None:
+    def write(self, task: Task, target: Target, array: Any, image: Image) -> None:
         like = self.like(image)
         with self.writing(task, target) as stamp:
+            if target.kind == TABLE.name:
+                return write_table(target.path, array[1], stamp=stamp)
+            if target.kind == POLYGONS.name:
+                return write_polygons(target.path, array[0], table=array[1], like=like, stamp=stamp)
             if target.kind != LABELS:
                 return write_image(target.path, array, like=like, stamp=stamp)
             missing = self.options["start_label"] - 1

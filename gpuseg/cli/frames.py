@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuseg.batch.job import Work
 from gpuseg.cli.file_job import FileJob, Outcome, Task
-from gpuseg.cli.outputs import LABELS
+from gpuseg.cli.outputs import LABELS, POLYGONS, TABLE
+from gpuseg.cli.tables import Table, series_table, table_of_tiles
 from gpuseg.cli.tiles import ending_cleanly, tiled_job, wants_tiles
 from gpuseg.io import Image
 from gpuseg.io.blocks import in_raster_order
@@ -35,9 +36,24 @@ class _Series:
         return np.memmap(self._file, self._dtype, "r", shape=(self._frames, *self._shape))
 
 
+class _Tables:
+    """The tables of the frames. Each comes with its labels, as :meth:`FileJob.write` takes it."""
+
+    def __init__(self) -> None:
+        self._tables: list[Table] = []
+
+    def add(self, frame: tuple[Any, Table]) -> None:
+        self._tables.append(frame[1])
+
+    def stacked(self) -> tuple[None, Table]:
+        return None, series_table(self._tables)
+
+
 def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
     for target in task.due:
-        if target.path.suffix.lower() not in (".tif", ".tiff", ".npy", ".zarr"):
+        if target.kind == POLYGONS.name:
+            raise ValueError("it is a time series, and polygons are of one picture; pass --time N, or use --table")
+        if target.kind != TABLE.name and target.path.suffix.lower() not in (".tif", ".tiff", ".npy", ".zarr"):
             fix = "write TIFF (.tif)" if target.kind == LABELS else "write TIFF (.tif, or --picture-format tif)"
             raise ValueError(
                 f"it is a time series, which {printable(target.path)} cannot hold; {fix}, or pass --time N"
@@ -48,7 +64,10 @@ def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
         with file_errors("write", task.due[0].path):
             task.due[0].path.parent.mkdir(parents=True, exist_ok=True)
         folder = job.files.scratch or task.due[0].path.parent
-        outputs = [_Series(stack.enter_context(tempfile.TemporaryFile(dir=folder))) for _ in task.due]
+        outputs: list[Any] = [
+            _Tables() if target.kind == TABLE.name else _Series(stack.enter_context(tempfile.TemporaryFile(dir=folder)))
+            for target in task.due
+        ]
         outcomes = [_add_frame(job, task, frame, outputs, folder, client) for frame in frames_of(image)]
         for target, series in zip(task.due, outputs, strict=True):
             job.write(task, target, series.stacked(), image)
@@ -56,7 +75,7 @@ def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
     return outcomes[0]._replace(regions=regions, frame_ranges=tuple(each.data_range for each in outcomes))
 
 
-def _add_frame(job: FileJob, task: Task, frame: Image, outputs: list[_Series], folder: Any, client: Any) -> Outcome:
+def _add_frame(job: FileJob, task: Task, frame: Image, outputs: list[Any], folder: Any, client: Any) -> Outcome:
     def segment_whole(work: Work) -> None:
         job.load_opened(work, frame)
         job.open(work, job.device)
@@ -66,7 +85,8 @@ def _add_frame(job: FileJob, task: Task, frame: Image, outputs: list[_Series], f
     if wants_tiles(job, work):
         tiled = tiled_job(job, task, job.one_picture(frame), client)
         with tiled.labels(folder) as labels:
-            outputs[0].add(labels)
+            for target, series in zip(task.due, outputs, strict=True):
+                series.add(labels if target.kind == LABELS else (labels, table_of_tiles(tiled, labels, job.options)))
         return Outcome([labels.regions], labels.shape, tiled.data_range, tiled.workers.backend.name)
     if work.error:
         raise work.error

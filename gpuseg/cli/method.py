@@ -28,7 +28,7 @@ from gpuseg.cli.options import (
     several,
     whole_number,
 )
-from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, Output, lay_out
+from gpuseg.cli.outputs import LABELS, MEAN_COLOR, OVERLAY, POLYGONS, TABLE, Output, lay_out
 from gpuseg.cli.report import Report
 from gpuseg.cli.tiles import segment_in_tiles, wants_tiles
 from gpuseg.io.choice import Choice
@@ -67,7 +67,7 @@ def method_command(method: str, *own_options: click.Option, job: type[FileJob] =
     for each in own_options:
         if each.name in parameters and parameters[each.name].default is not None:
             each.default = parameters[each.name].default
-    outputs = (OVERLAY, MEAN_COLOR, *job.outputs)
+    outputs = (OVERLAY, MEAN_COLOR, TABLE, POLYGONS, *job.outputs)
 
     def callback(**options: Any) -> None:
         wanted = {output: place for output in outputs if (place := options.pop(output.name)) is not None}

@@ -10,12 +10,14 @@ from gpuseg.cli.provenance import Provenance
 from gpuseg.io import check_output
 from gpuseg.io.blocks import check_block_output
 from gpuseg.io.errors import file_errors
+from gpuseg.io.polygons import DRIVERS
 from gpuseg.io.stamps import is_unchanged, read_stamp, replace_digest
 from gpuseg.io.stores import is_store
+from gpuseg.io.tables import TABLE_SUFFIXES, check_name
 
 
 class Output(NamedTuple):
-    """A kind of picture that is written on request. Its name is that of the option that asks for it."""
+    """A kind of file that is written on request. Its name is that of the option that asks for it."""
 
     name: str
     help: str
@@ -23,11 +25,20 @@ class Output(NamedTuple):
     suffix: str | None = None
     #: Its values run from 0 to 1. TIFF and NPY keep them, and other formats get black to white.
     levels: bool = False
+    #: The extensions that it may have, if it is no picture.
+    formats: tuple[str, ...] = ()
 
 
 LABELS = "labels"
 OVERLAY = Output("overlay", "Also write the picture with its regions outlined.")
 MEAN_COLOR = Output("mean_color", "Also write the picture with each region in its mean colour.")
+TABLE = Output("table", "Also write each region's measurements, as .csv or .parquet.", ".csv", formats=TABLE_SUFFIXES)
+POLYGONS = Output(
+    "polygons", "Also write the regions and their table, as .gpkg or .geojson.", ".gpkg", formats=(*DRIVERS,)
+)
+#: The kinds that need a table of the regions.
+MEASURED = (TABLE.name, POLYGONS.name)
+_FILE_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".npy", *TABLE.formats, *POLYGONS.formats)
 
 
 class Layout(NamedTuple):
@@ -50,17 +61,20 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
     """Decide the places. In ``wanted``, an empty place means beside the labels."""
     layout = Layout({}, {})
 
-    def add(kind: str, place: str, ending: str) -> None:
+    def add(kind: str, place: str, ending: str, formats: tuple[str, ...] = ()) -> None:
         path = layout.places[kind] = Path(place)
         if path.suffix.lower() == ".zarr" and kind == LABELS:
             if not one_file:
                 raise ValueError(f"{place!r} names one store, and there may be many inputs; give a folder")
             check_block_output(path)
         elif one_file and path.suffix and not path.is_dir() and not place.endswith(("/", "\\")):
-            check_output(path, "labels" if kind == LABELS else "image")
+            if formats:
+                check_name(path, formats)
+            else:
+                check_output(path, "labels" if kind == LABELS else "image")
         elif path.exists() and not path.is_dir():
             raise ValueError(f"{place!r} is a file; give a folder for the outputs")
-        elif not one_file and not path.exists() and path.suffix.lower() in (".tif", ".tiff", ".png", ".jpg", ".npy"):
+        elif not one_file and not path.exists() and path.suffix.lower() in _FILE_SUFFIXES:
             raise ValueError(f"{place!r} names one file, and there may be many inputs; give a folder")
         else:
             layout.endings[kind] = ending
@@ -69,7 +83,7 @@ def lay_out(output: str, wanted: dict[Output, str], one_file: bool, label_format
     for kind, place in wanted.items():
         ending = f".{kind.name.replace('_', '-')}{kind.suffix or '.' + picture_format}"
         beside = output if LABELS in layout.endings else str(Path(output).with_suffix(ending))
-        add(kind.name, place or beside, ending)
+        add(kind.name, place or beside, ending, kind.formats)
     files = [os.path.realpath(path) for kind, path in layout.places.items() if kind not in layout.endings]
     if len(set(files)) < len(files):
         raise ValueError("two outputs are the same file; give each its own name")

@@ -9,7 +9,8 @@ from typing import Any
 
 from gpuseg.batch.job import Work
 from gpuseg.cli.file_job import FileJob, NeedsTiles, Outcome, Task
-from gpuseg.cli.outputs import LABELS
+from gpuseg.cli.outputs import LABELS, MEASURED
+from gpuseg.cli.tables import table_of_tiles
 from gpuseg.io import Image
 from gpuseg.io.blocks import check_block_output, write_blocks
 from gpuseg.io.replacing import destination
@@ -30,22 +31,29 @@ def segment_in_tiles(job: FileJob, task: Task, client: Any) -> Work:
 
 def tiled_job(job: FileJob, task: Task, image: Image, client: Any) -> TiledJob:
     for target in task.due:
-        if target.kind != LABELS:
-            raise ValueError(f"it goes in tiles, which give only labels; leave out --{target.kind.replace('_', '-')}")
+        if target.kind not in (LABELS, *MEASURED):
+            raise ValueError(f"it goes in tiles, which give no pictures; leave out --{target.kind.replace('_', '-')}")
     shared = {"channel_axis": job.channel_axis, "mask": job.mask, "data_range": job.data_range, "device": job.device}
     return TiledJob(image, job.method, job.files.tile, client, sys.stderr.isatty(), job.options | shared)
 
 
 def _segment(job: FileJob, task: Task, client: Any) -> Outcome:
-    path = task.due[0].path
-    with ending_cleanly(), job.writing(task, task.due[0]) as stamp, job.opened(task.source) as opened:
+    first = task.due[0]
+    with ending_cleanly(), job.writing(task, first) as stamp, job.opened(task.source) as opened:
         image = job.one_picture(opened)
         tiled = tiled_job(job, task, image, client)
-        check_block_output(path)
-        remove_abandoned(destination(path).parent)  # a killed run's output may take the room that this one needs
-        with tiled.labels(job.files.scratch or path.parent) as labels:
-            nodata = tiled.start_label - 1 if tiled.source.has_missing else None
-            write_blocks(path, labels, like=job.like(image), nodata=nodata, stamp=stamp)
+        if first.kind == LABELS:
+            check_block_output(first.path)
+        remove_abandoned(destination(first.path).parent)  # a killed run's output may take the room that this one needs
+        with tiled.labels(job.files.scratch or first.path.parent) as labels:
+            if first.kind == LABELS:
+                nodata = tiled.start_label - 1 if tiled.source.has_missing else None
+                write_blocks(first.path, labels, like=job.like(image), nodata=nodata, stamp=stamp)
+            if measured := [target for target in task.due if target.kind in MEASURED]:
+                labels.on_read = lambda pixels: None  # the progress bar counts one pass
+                table = table_of_tiles(tiled, labels, job.options)
+                for target in measured:
+                    job.write(task, target, (labels, table), image)
     return Outcome([labels.regions], labels.shape, tiled.data_range, tiled.workers.backend.name)
 
 

@@ -1,8 +1,10 @@
-"""Read pictures from files, and write labels and pictures to them."""
+"""Read pictures from files, and write labels, pictures, tables and polygons to them."""
 
 from .image import Image, ImageFileError
 from .pil import from_pil
+from .polygons import write_polygons
 from .read import open_image, read_image
+from .tables import write_table
 from .write import check_output, write_image, write_labels
 
 __all__ = [
@@ -14,4 +16,6 @@ __all__ = [
     "read_image",
     "write_image",
     "write_labels",
+    "write_polygons",
+    "write_table",
 ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .errors import printable
+from .stamps import stamp_apart, stamp_holder
 from .stores import is_store
 from .temporary import publish_file, publish_folder, temporary_beside, temporary_file
 
@@ -58,6 +59,26 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         file.close()
         set_mode(Path(file.name), mode)
         publish_file(Path(file.name), path)
+
+
+@contextmanager
+def atomic_path(path: Path, stamp: str | None) -> Iterator[Path]:
+    """Like :func:`atomic`, for a library that makes its own file, in a format whose stamp goes beside it."""
+    holder, path = stamp_holder(path), destination(path)
+    mode = mode_to_keep(path)
+    with temporary_beside(path) as folder:
+        folder.mkdir(0o700)  # it also takes the library's journal
+        data, mark = folder / f"data{path.suffix}", folder / "stamp"
+        yield data
+        set_mode(data, mode)
+        if stamp is not None:
+            with mark.open("x+b") as file:
+                stamp_apart(file, data, stamp)
+        publish_file(data, path)
+        if stamp is not None:
+            mark.replace(holder)
+        elif holder != path:
+            holder.unlink(missing_ok=True)
 
 
 @contextmanager

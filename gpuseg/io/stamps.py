@@ -2,7 +2,8 @@
 
 It is a line of text at the file's end, where one read finds it: a text chunk in a PNG, and in other formats, bytes
 after the data, which readers ignore. A program that saves the file anew drops it, or breaks its checksum.
-A Zarr store, which is a folder, holds a stamped list of its files.
+A Zarr store, which is a folder, holds a stamped list of its files. Tables and polygons can have nothing after their
+data, so their stamp is alone in a hidden file beside them.
 """
 
 import os
@@ -19,6 +20,7 @@ _TAIL_BYTES = 160
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _BLOCK_BYTES = 1 << 20
 _LIST_NAME = ".gpuseg"
+_STAMPED_BESIDE = (".csv", ".parquet", ".gpkg", ".geojson")
 
 
 class Stamp(NamedTuple):
@@ -31,17 +33,43 @@ class Stamp(NamedTuple):
 
 def add_stamp(file: BinaryIO, digest: str) -> None:
     """Stamp a complete file that is open for reading and writing."""
+    _check_digest(digest)
+    length = file.seek(-len(_PNG_END) if _is_png(file) else 0, os.SEEK_END)
+    _write_stamp(file, Stamp(digest, length, _checksum(file, length)), length)
+
+
+def stamp_apart(file: BinaryIO, stamped: Path, digest: str) -> None:
+    """Write the stamp of a complete file into another, which is empty."""
+    _check_digest(digest)
+    with stamped.open("rb") as data:
+        length = data.seek(0, os.SEEK_END)
+        _write_stamp(file, Stamp(digest, length, _checksum(data, length)), 0)
+
+
+def stamp_holder(path: Path) -> Path:
+    """Return the file that has the stamp of a file or a store."""
+    if path.is_dir():
+        return path / _LIST_NAME
+    if not _is_stamped_beside(path):
+        return path
+    real = Path(os.path.realpath(path))
+    return real.with_name(f".{real.name}{_LIST_NAME}")
+
+
+def _is_stamped_beside(path: Path) -> bool:
+    return path.suffix.lower() in _STAMPED_BESIDE
+
+
+def _check_digest(digest: str) -> None:
     if not re.fullmatch(_DIGITS, digest):
         raise ValueError(f"stamp={digest!r} is not allowed; give 1 to 64 lower-case hexadecimal digits")
-    length = file.seek(-len(_PNG_END) if _is_png(file) else 0, os.SEEK_END)
-    _write_stamp(file, Stamp(digest, length, _checksum(file, length)))
 
 
 def replace_digest(path: Path, old: Stamp, digest: str) -> None:
     """Change a stamp's digest in place, to one of the same length, unless the stamp is no longer ``old``."""
-    with (path / _LIST_NAME if path.is_dir() else path).open("r+b") as file:
+    with stamp_holder(path).open("r+b") as file:
         if _find_stamp(file) == old:
-            _write_stamp(file, old._replace(digest=digest))
+            _write_stamp(file, old._replace(digest=digest), 0 if _is_stamped_beside(path) else old.length)
 
 
 def _is_png(file: BinaryIO) -> bool:
@@ -49,11 +77,11 @@ def _is_png(file: BinaryIO) -> bool:
     return file.read(4) == b"\x89PNG"
 
 
-def _write_stamp(file: BinaryIO, stamp: Stamp) -> None:
+def _write_stamp(file: BinaryIO, stamp: Stamp, place: int) -> None:
     text = f"gpuseg\0{stamp.digest} {stamp.length} {stamp.checksum}\n".encode()
     if _is_png(file):
         text = struct.pack(">I", len(text)) + b"tEXt" + text + struct.pack(">I", zlib.crc32(b"tEXt" + text)) + _PNG_END
-    file.seek(stamp.length)
+    file.seek(place)
     file.write(text)
 
 
@@ -77,10 +105,10 @@ def list_store(store: Path) -> bytes:
 def read_stamp(path: str | os.PathLike[str]) -> Stamp | None:
     """Return a file's stamp, or None if it has none or cannot be read."""
     try:
-        path = Path(path, _LIST_NAME) if Path(path).is_dir() else path
-        if not Path(path).is_file():  # opening a pipe would wait
+        holder = stamp_holder(Path(path))
+        if not (Path(path).exists() and holder.is_file()):  # opening a pipe would wait
             return None
-        with Path(path).open("rb", buffering=0) as file:
+        with holder.open("rb", buffering=0) as file:
             return _find_stamp(file)
     except OSError:
         return None
@@ -96,6 +124,8 @@ def is_unchanged(path: Path, stamp: Stamp) -> bool:
     """Return whether a file still holds what it did when it was stamped. This reads all of it."""
     if path.is_dir():
         return zlib.crc32(list_store(path)) == stamp.checksum
+    if _is_stamped_beside(path) and path.stat().st_size != stamp.length:
+        return False
     with path.open("rb") as file:
         return _checksum(file, stamp.length) == stamp.checksum
 
