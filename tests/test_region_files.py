@@ -140,3 +140,12 @@ def test_volumes_time_series_and_several_cuts(monkeypatch):
     assert set(read_csv("T.csv")["time"]) == {"0", "1", "2"}
     run("hierarchy in/scene.tif -o cut.tif --n-segments 2,3 --table")
     assert [len(read_csv(f"cut.table.n{count}.csv")["label"]) for count in (2, 3)] == [2, 3]
+
+
+def test_the_command_measures_on_a_gpu(cupy):
+    for device in ("cpu", "cuda"):
+        result = CliRunner().invoke(main, f"felzenszwalb in -o {device} --table --device {device}")
+        assert result.exit_code == 0, result.output
+    on_cpu, on_gpu = (read_csv(f"{device}/scene.tif.table.csv") for device in ("cpu", "cuda"))
+    assert_allclose(*(np.array(table.pop("orientation"), float) for table in (on_cpu, on_gpu)))
+    assert on_cpu == on_gpu

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
-from gpuseg.twins._run_values import VALUE_TYPES, first_value
+from gpuseg.twins._run_values import VALUE_TYPES, first_value, own_runs
 
 
 def describe_runs(
@@ -21,7 +21,8 @@ def describe_runs(
     inner: int,
     statistics: np.ndarray,
 ) -> None:
-    _describe(starts, region, low, high, values.view(VALUE_TYPES[type]), channels, inner, statistics.reshape(-1, 6))
+    (first, stop), rows = own_runs(region, low, high), statistics.reshape(-1, 6)
+    _describe(starts[first:], region[first:stop], low, high, values.view(VALUE_TYPES[type]), channels, inner, rows)
 
 
 @twin
@@ -45,8 +46,10 @@ def _describe(
             place, row = first + channel * inner, at(region[run] * channels + channel)
             origin = least = most = np.float64(values[at(place)])
             total = squares = 0.0
-            for pixel in range(1, length):
-                value = np.float64(values[at(place + pixel * step)])
+            last = place + (length - 1) * step
+            while place != last:  # a counted loop would be unrolled, and its two ends mispredicted
+                place += step
+                value = np.float64(values[at(place)])
                 total += value - origin
                 squares += (value - origin) * (value - origin)
                 least, most = value if value < least else least, value if value > most else most

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, inline, twin
+from gpuseg.twins._run_values import own_runs
 
 FAR = 1 << 40
 
@@ -32,7 +33,8 @@ def locate_runs(
     sums: np.ndarray,
 ) -> None:
     line_stop = y = z = work = 0
-    for run in range(count):
+    first, stop = own_runs(region, low, high)
+    for run in range(first, stop):
         if not low <= region[run] < high:
             continue
         start, length, row = starts[run], starts[run + 1] - starts[run], region[run] * columns

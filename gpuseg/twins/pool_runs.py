@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, inline, twin
-from gpuseg.twins._run_values import VALUE_TYPES, first_value
+from gpuseg.twins._run_values import VALUE_TYPES, first_value, own_runs
 
 _STREAMS = 8  # channels whose totals are kept in registers
 
@@ -29,7 +29,10 @@ def pool_runs(
     totals: np.ndarray,
 ) -> None:
     loop = _by_pixel if inner == 1 and channels >= _STREAMS else _by_channel
-    loop(reduction)(starts, region, low, high, values.view(VALUE_TYPES[type]), channels, inner, totals)
+    first, stop = own_runs(region, low, high)
+    loop(reduction)(
+        starts[first:], region[first:stop], low, high, values.view(VALUE_TYPES[type]), channels, inner, totals
+    )
 
 
 @inline
@@ -108,7 +111,8 @@ def _by_channel(reduction: int) -> Callable[..., None]:
                     continue
                 place, length = at(first_value(starts[run], channels, inner)), starts[run + 1] - starts[run]
                 eight = _read(values, place, offsets)
-                for _ in range(1, length):
+                last = place + at(length - 1) * step
+                while place != last:  # a counted loop would be unrolled, and its two ends mispredicted
                     place += step
                     eight = _each_combined(eight, _read(values, place, offsets), reduction)
                 part[0], part[1], part[2], part[3], part[4], part[5], part[6], part[7] = eight

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuseg.twins._interrupt import CACHE_MISS, pace
 from gpuseg.twins._jit import at, twin
+from gpuseg.twins._run_values import own_runs
 
 _BITS = 16  # of each count within a run
 #: By the neighbours on the outline at a pixel's sides and at its corners, a 1 in the count of its kind of step.
@@ -24,7 +25,8 @@ def trace_runs(
     steps: np.ndarray,
 ) -> None:
     down, line_stop, shift, work = width + 2, 0, 0, 0
-    for run in range(count):
+    first, stop = own_runs(region, low, high)
+    for run in range(first, stop):
         if not low <= region[run] < high:
             continue
         if starts[run] >= line_stop:

@@ -15,7 +15,8 @@ from gpuseg.backend import Array, Backend
 
 LONGEST_RUN = 4096  # pixels; sums within a run then neither overflow nor lose precision
 _SMALLEST_SHARE = 1 << 19  # numbers touched by one task
-_MOST_SHARES = 32  # each looks through all the runs
+_LARGEST_SHARE = 1 << 21  # numbers in one task's rows, which then stay in the cache
+_MOST_SHARES = 16  # unless labels are in raster order, each looks through all the runs
 _SAMPLES = 1024
 
 
@@ -70,9 +71,10 @@ class Runs(NamedTuple):
 def find_runs(stack: Stack, present: Array | None = None) -> Runs:
     """Return the runs. Pixels at which ``present`` is False are left out."""
     backend, lines, width = stack.backend, stack.lines, stack.lines.shape[1]
+    present = None if present is None else present.reshape(lines.shape)
 
     def find(band: slice) -> Sequence[Array]:
-        kept = None if present is None else present.reshape(lines.shape)[band]
+        kept = None if present is None else present[band]
         starts = run_starts(backend, lines[band], *([] if kept is None else [kept]))
         region = stack.rows_of(lines[band].take(starts), lambda: band.start + starts // width)
         if kept is not None:
@@ -101,6 +103,7 @@ def each_share(stack: Stack, work_per_pixel: int, function: Callable[[int, int],
     backend, pixels, cuts = stack.backend, stack.labels.size, {0, stack.regions}
     shares = min(backend.useful_tasks(), pixels * work_per_pixel // _SMALLEST_SHARE, _MOST_SHARES)
     if shares > 1:
+        shares = min(max(shares, stack.regions * work_per_pixel // _LARGEST_SHARE), _MOST_SHARES)
         places = (backend.xp.arange(_SAMPLES) * (pixels * (math.sqrt(5) - 1) / 2)).astype(np.int64) % pixels
         rows = sorted(stack.rows_of(stack.labels.take(places), lambda: places // stack.labels.shape[-1]).tolist())
         rows = [row for row in rows if row >= 0]
