@@ -73,7 +73,7 @@ def test_polygons_follow_control_points_and_a_filtered_table():
     _, shapes, fields = read_polygons("a.gpkg")
     assert fields["label"].tolist() == [0, 2]
     assert_allclose(shapes[1].bounds, (500_000, 3_999_940, 500_060, 3_999_970))
-    io.write_polygons("none.geojson", [[0]])
+    io.write_polygons("none.geojson", np.ma.masked_array([[0, 9]], [[False, True]]))
     assert json.loads(Path("none.geojson").read_text())["features"] == []
 
 

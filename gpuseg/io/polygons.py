@@ -62,6 +62,8 @@ def write_polygons(
         raise TypeError(f"labels have dtype {labels.dtype}; give integers")
     if len(labels.shape) != 2 or not all(labels.shape):
         raise ValueError(f"labels have shape {tuple(labels.shape)}, and polygons are flat; give one plane")
+    if np.ma.is_masked(labels):
+        labels = labels.astype(np.int64).filled(-(2**63))  # which is left out
     with as_image(like) as image:
         tags = describe(image, tuple(labels.shape)).tags
     present, last_strips = _last_strips(labels)
