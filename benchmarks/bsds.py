@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.io import loadmat
 
 import gpuseg
@@ -33,6 +34,13 @@ def load_split(folder, split):
         )
         for path in paths
     ]
+
+
+def enlarged(image, factor, rng):
+    """Return a photograph as a camera with more pixels, but no sharper a lens, would take it."""
+    planes = [ndimage.zoom(plane, factor, np.float32, grid_mode=True, mode="reflect") for plane in image.T]
+    larger = np.stack(planes).T
+    return (larger + rng.normal(0, 3, larger.shape)).round().clip(0, 255).astype(np.uint8)
 
 
 def pool(samples, table):

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from gpuseg import hierarchy, normalized_cut
+from gpuseg import felzenszwalb, hierarchy, normalized_cut
 from gpuseg.bench.peers import OPENCV_GRAPH, SKIMAGE_CUT, SKIMAGE_GRAPH
 
 SMALL_PHOTOS = 5
@@ -12,7 +12,7 @@ SMALL_PHOTOS = 5
 
 @pytest.fixture
 def pictures(request, small_photos, photos, photo_4k):
-    return {"481x321": small_photos[:SMALL_PHOTOS], "4MP": photos[:2], "4K": [photo_4k]}[request.param]
+    return {"481x321": small_photos[:SMALL_PHOTOS], "4MP": photos, "4K": [photo_4k]}[request.param]
 
 
 @pytest.fixture
@@ -51,6 +51,21 @@ def test_normalized_cut_of_pixels(time_each, device):
 @sizes("481x321", "4MP", "4K")
 def test_hierarchy(time_each, device):
     time_each("hierarchy", lambda image: hierarchy(image, device=device))
+
+
+@sizes("4MP")
+def test_hierarchy_of_large_objects(time_each, device):
+    time_each("hierarchy", lambda image: hierarchy(image, min_size=500, device=device))
+
+
+@sizes("481x321", "4MP")
+def test_felzenszwalb_beside_it(time_each, device):
+    time_each("hierarchy", lambda image: felzenszwalb(image, device=device))
+
+
+@sizes("481x321")
+def test_thousands_of_segments(time_each, device):
+    time_each("normalized cut", lambda image: normalized_cut(image, 2000, device=device))
 
 
 @sizes("481x321", "4MP")

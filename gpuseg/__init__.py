@@ -32,7 +32,8 @@ from gpuseg.methods.feature_cut import feature_cut
 from gpuseg.methods.felzenszwalb import felzenszwalb
 from gpuseg.methods.hierarchy import Hierarchy, hierarchy
 from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
-from gpuseg.methods.normalized_cut import normalized_cut
+from gpuseg.methods.normalized_cut import image_eigenvectors, normalized_cut
+from gpuseg.methods.superpixels import superpixels
 from gpuseg.shared_range import fit_range
 from gpuseg.tiled import segment_tiled
 
@@ -47,6 +48,7 @@ __all__ = [
     "get_threads",
     "graph",
     "hierarchy",
+    "image_eigenvectors",
     "io",
     "iter_segment",
     "mean_shift",
@@ -57,6 +59,7 @@ __all__ = [
     "segment_batch",
     "segment_tiled",
     "set_threads",
+    "superpixels",
 ]
 
 

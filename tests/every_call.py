@@ -26,6 +26,7 @@ CALLS = {
     "pixel_cut": lambda image: gpuseg.normalized_cut(image, 2, nodes="pixels"),
     "feature_cut": lambda image: gpuseg.feature_cut(image[::3, ::3] - 128.0),
     "hierarchy": lambda image: gpuseg.hierarchy(image).contours(),
+    "superpixels": lambda image: gpuseg.superpixels(image, 9),
     "batch": lambda image: gpuseg.segment_batch([image] * 3),
     "stream": lambda image: next(gpuseg.iter_segment(itertools.repeat(image))),
     "failing_batch": refused,

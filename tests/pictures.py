@@ -50,3 +50,13 @@ def ramp_and_noise():
     picture[:, :160] = np.linspace(0, 255, 160)
     picture[60:180, 200:280] = np.random.default_rng(0).uniform(0, 255, (120, 80))
     return picture.round().astype(np.uint8)
+
+
+def discs(side, count, radius):
+    """Return a noisy frame with a square number of plain discs, and their labels."""
+    step = side // round(count**0.5)
+    rows, columns = np.indices((side, side))
+    inside = np.hypot(rows % step - step // 2, columns % step - step // 2) <= radius
+    truth = inside * (1 + rows // step * (side // step) + columns // step)
+    image = 50 + 140 * inside + np.random.default_rng(0).normal(0, 6, inside.shape)
+    return image.round().astype(np.uint8), truth

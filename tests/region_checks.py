@@ -18,3 +18,10 @@ def assert_regions(labels, present, count, connectivity):
     assert (np.diff(first) > 0).all()
     for name, box in enumerate(ndimage.find_objects(labels), start=1):
         assert count_pieces(labels[box] == name, connectivity) == 1
+
+
+def objects_found(labels, truth):
+    """Count the objects, labelled from 1, that some region overlaps by more than half of their union."""
+    pairs, overlaps = np.unique(np.stack([labels[truth > 0], truth[truth > 0]]), axis=1, return_counts=True)
+    sizes = np.bincount(labels.ravel())[pairs[0]] + np.bincount(truth.ravel())[pairs[1]]
+    return int((overlaps > (sizes - overlaps) / 2).sum())

@@ -35,7 +35,7 @@ def assert_as_single_calls(results, images, masks=None, **options):
 
 @pytest.mark.parametrize("method", NAMES)
 def test_every_method(method, device):
-    images, options = STACK[:3, :9, :10], {"n_segments": 3} if method in ("hierarchy", "normalized_cut") else {}
+    images, options = STACK[:3, :9, :10], {"n_segments": 3} if method not in ("felzenszwalb", "mean_shift") else {}
     masks = [None, images[1, ..., 0] < 170, None]
     labels = segment_batch(images, method, mask=masks, device=device, **options)
     for index, image in enumerate(images):
@@ -261,7 +261,8 @@ def test_small_images_share_a_stack_on_the_cpu(method, monkeypatch):
 
 def test_an_image_in_a_stack_fails_at_its_own_turn():
     images = [NOISE * gain for gain in (1.0, 1.0, 1e9, 1.0)]
-    results = gpuseg.iter_segment([image[:9, :9] for image in images], "mean_shift", data_range=255, device="cpu")
+    options = {"range_radius": 0.003, "data_range": 255, "device": "cpu"}  # too fine for the third's fixed point
+    results = gpuseg.iter_segment([image[:9, :9] for image in images], "mean_shift", **options)
     assert_array_equal(next(results), next(results))
-    with pytest.raises(ValueError, match="range_radius=16 is too small"):
+    with pytest.raises(ValueError, match=r"range_radius=0\.003 is too small"):
         next(results)

@@ -199,7 +199,7 @@ def test_the_filtered_picture_costs_no_second_search(monkeypatch, device, n_segm
 
 @pytest.mark.parametrize("nodes", ["regions", "pixels"])
 def test_eigenvectors_come_from_the_graph_that_was_cut(monkeypatch, device, nodes):
-    graphs = count_calls(monkeypatch, normalized_cut, "find_nodes")
+    graphs = count_calls(monkeypatch, normalized_cut, {"regions": "region_nodes", "pixels": "pixel_nodes"}[nodes])
     options = f"--nodes {nodes} --n-segments 3 --n-eigenvectors 2 --device {device}"
     run(f"normalized-cut photo.png -o l.tif --eigenvectors v.npy {options}")
     assert len(graphs) == 1

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from gpuseg.backend import select_backend
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
 from gpuseg.stages.filters import cues, resampling, sketch
 from gpuseg.stages.regions import leaves, region_graph
+from gpuseg.stages.regions.merge_down import graph_of
 from tests.pictures import scene
 
 SHAPES = [(1, 1), (1, 9), (7, 2), (13, 41), (4, 5, 6)]
@@ -73,7 +73,7 @@ def test_a_pixel_takes_the_label_of_its_best_cell(device, shape, cells):
         allowed = (abs(rows - int(down)) < 2) & (abs(cols - int(across)) < 2) & (labels != 0)
         expected[y, x] = labels[allowed][cost[allowed].argmin()] if allowed.any() else 0
     picture = picture_of(image, device)
-    found = leaves._snap(picture, sketch.Sketch(picture.backend.adopt(colours), None), picture.backend.adopt(labels))
+    found = leaves.snapped(picture, sketch.Sketch(picture.backend.adopt(colours), None), picture.backend.adopt(labels))
     assert_array_equal(CPU.adopt(found), expected)
 
 
@@ -96,46 +96,82 @@ def test_holes_leave_a_flat_sketch_flat(device, schedule, cells):
 
 
 @pytest.mark.parametrize(("shape", "expected"), [((1600, 2560), (316, 506)), ((2, 10**7), (1, 160_000))])
-def test_sketches_have_one_size(shape, expected):
-    assert sketch._sketch_shape(shape, sketch.CELLS, (1.0,) * len(shape)) == expected
+def test_a_grid_has_the_cells_that_are_asked_for(shape, expected):
+    assert sketch.grid_shape(shape, 160_000, (1.0,) * len(shape)) == expected
 
 
-@pytest.mark.parametrize("channels", [1, 3, 5])
-def test_every_device_and_tiling_gets_the_same_bits(cupy, schedule, channels):
+def test_the_cues_against_scipy(backend):
+    def blur(planes, sigma):
+        options = {"mode": "constant", "radius": round(2.5 * sigma + 0.01), "axes": (-2, -1)}
+        return ndimage.gaussian_filter(planes, sigma, **options) / ndimage.gaussian_filter(
+            planes * 0 + 1, sigma, **options
+        )
+
+    def slopes(planes):
+        return [ndimage.correlate1d(planes, [-0.5, 0, 0.5], axis, mode="nearest") for axis in (-2, -1)]
+
+    grey = scene(np.random.default_rng(0), (22, 31), 1).transpose(2, 0, 1) * 1.0
+    found = cues.find_cues(backend, backend.adopt(grey.astype(np.float32)), (1, 1), 3)
+    planes = np.concatenate([grey, ((blur(np.hypot(*slopes(grey)), 1.5) + 2.55) ** 0.125 - 2.55**0.125) * 160])
+    moments = np.concatenate([planes, planes**2])
+    for level, sigma in enumerate((1.5, 1.28, 1.28)):
+        sharp, moments = moments[:2], blur(moments, sigma)
+        explained = (1.5 * np.hypot(*slopes(moments[:2]))) ** 2
+        contrast = np.sqrt((explained / ((moments[2:] - moments[:2] ** 2 - explained).clip(0) + 60)).sum(axis=0))
+        dy, dx = slopes(sharp[0])
+        grain = (dx + 1j * dy) ** 2 / (dx**2 + dy**2 + 16)
+        ridge = abs(ndimage.laplace(moments[0], mode="nearest"))
+        ratios, values = [contrast, grain.real, grain.imag], [np.hypot(*slopes(moments[0])), ridge, *sharp]
+        cells = CPU.adopt(found.level(level)).transpose(2, 0, 1)
+        assert_allclose(cells[[0, 3, 4]] / cues.RATIO_STEPS, ratios, atol=0.003)
+        assert_allclose(cells[[1, 2, 5, 6]] / cues.VALUE_STEPS, values, atol=0.07)
+        even = np.pad(moments, [(0, 0), *((0, length % 2) for length in moments.shape[1:])], "edge")
+        moments = even.reshape(4, even.shape[1] // 2, 2, -1, 2).mean(axis=(2, 4))
+
+
+@pytest.mark.parametrize(("channels", "cells"), [(1, 300), (3, 300), (3, np.inf), (5, np.inf)])
+def test_every_device_and_tiling_gets_the_same_bits(cupy, schedule, monkeypatch, channels, cells):
     def describe(device):
         picture = picture_of(image, device, mask)
-        small = sketch.sketch_of(picture, 300)
-        labels, found = leaves.fine_regions(picture, small), cues.find_cues(picture.backend, small.planes)
-        graph, _ = region_graph.region_graph(picture.backend, labels, found, 2)
-        return [CPU.adopt(part) for part in (labels, found.planes, found.contrast, found.prominence, *graph[:-1])]
+        small = sketch.sketch_of(picture, cells)
+        labels = leaves.fine_regions(picture, small, 20)
+        return [CPU.adopt(part) for part in (labels, *graph_of(picture, small, labels)[:7])]
 
     rng = np.random.default_rng(channels)
     image, mask = scene(rng, (37, 45), channels), rng.random((37, 45)) > 0.1
     on_gpu = describe("cuda")
     schedule(tile=100)
+    monkeypatch.setattr(cues, "SMALLEST_SIDE", 1)
     for ours, theirs in zip(describe("cpu"), on_gpu, strict=True):
         assert_array_equal(ours, theirs, strict=True)
 
 
-def test_region_graph_against_counting(device):
-    backend, rng = select_backend(device), np.random.default_rng(0)
+def test_region_graph_against_counting(backend):
+    rng = np.random.default_rng(0)
     labels, boundaries = rng.integers(0, 6, (9, 11)).astype("i4"), rng.random((9, 11), np.float32)
     planes = rng.random((1, 9, 11), np.float32) * 255
-    found = cues.find_cues(backend, backend.adopt(planes))
-    graph, _ = region_graph.region_graph(backend, backend.adopt(labels), found, 1, backend.adopt(boundaries))
-
-    borders = {}
-    for y, x in np.ndindex(9, 11):
-        for v, u in ((y + 1, x), (y, x + 1)):
-            if v < 9 and u < 11 and 0 != labels[y, x] != labels[v, u] != 0:
-                pair = tuple(sorted([labels[y, x] - 1, labels[v, u] - 1]))
-                borders.setdefault(pair, []).append(max(boundaries[y, x], boundaries[v, u]))
-    pairs, overall = sorted(borders), np.concatenate(list(borders.values())).mean()
-    assert_array_equal(graph.ends, pairs)
-    assert_array_equal(graph.length, [len(borders[pair]) for pair in pairs])
-    assert_allclose(graph.strength, [np.mean(borders[pair]) / overall for pair in pairs], rtol=1e-4)
-    assert_array_equal(graph.size, np.bincount(labels.ravel())[1:])
-    assert_allclose(graph.histograms.sum(axis=1), graph.size, rtol=1e-5)
-    grey = graph.histograms[:, : region_graph.BINS]
-    means = grey @ np.linspace(0, 255, region_graph.BINS) / grey.sum(axis=1)
-    assert_allclose(means, ndimage.mean(planes[0], labels, range(1, 6)), atol=1.5)
+    found = cues.find_cues(backend, backend.adopt(planes), (1, 1), 1)
+    graph = region_graph.region_graph(backend, backend.adopt(labels), found, 1, (1, 1), backend.adopt(boundaries))
+    cells, borders = CPU.adopt(found.level(0)).astype(int), {}
+    for here in np.ndindex(9, 11):
+        for there in ((here[0] + 1, here[1]), (here[0], here[1] + 1)):
+            if there[0] < 9 and there[1] < 11 and 0 != labels[here] != labels[there] != 0:
+                a, b = sorted([here, there], key=labels.__getitem__)
+                given, steps = max(boundaries[a], boundaries[b]) * region_graph.GIVEN_STEPS, (cells[b] - cells[a])[5:]
+                row = [1, given, *(cells[a] + cells[b])[:3], abs(steps[0]), *steps]
+                borders.setdefault((labels[a], labels[b]), []).append(row)
+    pairs = sorted(borders)
+    assert_array_equal(CPU.adopt(graph.ends), pairs)
+    expected = np.array([np.sum(borders[pair], axis=0) for pair in pairs])
+    assert_allclose(CPU.adopt(graph.border_sums) / region_graph.FACE_STEPS, expected, rtol=1e-3)
+    sums, outlines, histograms = map(CPU.adopt, (graph.sums, graph.outlines, graph.histograms))
+    for label in range(1, 6):
+        own = cells[labels == label]
+        assert_array_equal(sums[label], [len(own), len(own), *own.sum(axis=0), *(own[:, 5:] ** 2).sum(axis=0)])
+        around = expected[(np.array(pairs) == label).any(axis=1), :6].sum(axis=0)
+        assert_allclose(outlines[label] / region_graph.FACE_STEPS, around, rtol=1e-3)
+        grey = histograms[label, : region_graph.BINS]
+        assert grey.sum() == 8 * len(own)
+        assert grey @ np.linspace(0, 255, len(grey)) / grey.sum() == pytest.approx(
+            planes[0, labels == label].mean(), abs=1.5
+        )

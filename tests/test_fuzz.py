@@ -159,6 +159,21 @@ def test_hierarchy(rng):
         contours = tree.contours()
         assert contours.shape == shape and 0 <= contours.min() <= contours.max() <= 1
         assert len(tree.linkage) == max(tree.n_leaves - 1, 0)
+        if tree.n_leaves:
+            many = {"n_segments": a_count(rng, sample.present.sum())}
+            assert_labels(tree.cut(**many), sample.present, options | many, len(shape))
+            assert_array_equal(tree.mask(len(tree.boxes()) - 1), sample.present)
+            markers = np.maximum(rng.integers(-20, 4, shape), np.arange(sample.present.size).reshape(shape) == 0)
+            assert_array_equal(tree.cut(markers=markers)[markers > 0], (markers * sample.present)[markers > 0])
+
+
+def test_superpixels(rng):
+    sample = random_image(rng)
+    options = common_options(rng, sample) | some(rng, start_label=(0, 1000), compactness=(0, 100))
+    options["n_segments"] = a_count(rng, sample.present.sum())
+    found = [gpuseg.superpixels(sample.image, **options, device=device) for device in DEVICES]
+    assert_labels(found[0], sample.present, options, sample.present.ndim)
+    assert_array_equal(found[0], found[-1])
 
 
 def test_batch(rng):

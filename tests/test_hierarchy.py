@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from scipy.cluster import hierarchy as clustering
+from scipy.spatial.distance import squareform
 
 import gpuseg
 from gpuseg.methods.hierarchy import hierarchy
-from tests.pictures import QUADRANT_LABELS, QUADRANTS, photograph, random_mask, random_picture, scene
-from tests.region_checks import assert_regions, count_pieces
+from tests.pictures import QUADRANT_LABELS, QUADRANTS, discs, photograph, random_mask, random_picture, scene
+from tests.region_checks import assert_regions, count_pieces, objects_found
 
 SCENE = scene(np.random.default_rng(0), (20, 26))
 
@@ -119,7 +121,96 @@ def test_twice_the_size_gives_about_the_same_regions():
     assert gpuseg.metrics.covering(halved, hierarchy(small, device="cpu").cut(8)) > 0.7
 
 
-def test_only_the_region_graph_reaches_the_host(fake_cupy):
+@pytest.mark.parametrize(("side", "count", "radius"), [(256, 9, 12), (1024, 4, 6), (768, 144, 8)])
+def test_plain_objects_are_kept_whatever_their_share(side, count, radius):
+    image, truth = discs(side, count, radius)
+    tree = hierarchy(image, device="cpu")
+    cuts = tree.cut(count + 1), tree.cut(), *(gpuseg.normalized_cut(image, n, device="cpu") for n in (count + 1, None))
+    assert [(objects_found(labels, truth), labels.max()) for labels in cuts] == [(count, count + 1)] * 4
+
+
+def test_min_size_is_the_smallest_object_to_keep():
+    small, large = discs(640, 9, 4), discs(640, 4, 16)
+    image = np.hstack([small[0], large[0]])
+    fine, coarse = hierarchy(image).cut(), hierarchy(image, min_size=500).cut()
+    assert (objects_found(fine[:, :640], small[1]), objects_found(fine[:, 640:], large[1])) == (9, 4)
+    assert (coarse.max(), objects_found(coarse[:, 640:], large[1])) == (5, 4)
+
+
+def _halves(left, right):
+    return np.hstack([left[:, :40], right[:, 40:]]).round().clip(0, 255).astype(np.uint8)
+
+
+_ROWS, _COLUMNS = np.indices((96, 112))
+_NOISE = np.random.default_rng(0).normal(size=(96, 112))
+ONE_CUE = {
+    "lightness": _halves(120 + 3 * _NOISE, 135 + 3 * _NOISE),
+    "chroma": _halves(3 * _NOISE[..., None] + [140, 120, 120], 3 * _NOISE[..., None] + [115, 129, 120]),
+    "texture": _halves(128 + 2 * _NOISE, 128 + 25 * _NOISE),
+    "a line": _halves(*[150 + 4 * _NOISE - 90 * (_COLUMNS == 40)] * 2),
+    "a soft edge": _halves(*[120 + 4 * _NOISE + 40 * np.tanh((_COLUMNS - 39.5) / 5)] * 2),
+}
+
+
+@pytest.mark.parametrize("cue", ONE_CUE)
+def test_each_cue_alone_makes_a_boundary(cue):
+    assert gpuseg.metrics.covering(hierarchy(ONE_CUE[cue]).cut(2), _COLUMNS < 40) > 0.9
+
+
+@pytest.mark.parametrize("image", [np.zeros((40, 50)), SCENE])
+def test_more_regions_than_leaves(device, image):
+    mask = np.random.default_rng(0).random(image.shape[:2]) > 0.15
+    tree = hierarchy(image, mask=mask, device=device)
+    coarser = tree.cut(tree.n_leaves)
+    for count in (tree.n_leaves + 1, tree.n_leaves + 19, 300, mask.sum()):
+        labels = tree.cut(count)
+        assert_regions(labels, mask, count, 2)
+        assert same_partition(labels, labels * 10_000 + coarser)
+        coarser = labels
+
+
+def test_boxes_and_masks_follow_the_linkage(device):
+    mask = np.indices((20, 26))[1] != 8
+    tree = hierarchy(SCENE, mask=mask, min_size=12, device=device)
+    leaves, boxes, nodes = tree.cut(tree.n_leaves), tree.boxes(), clustering.to_tree(tree.linkage, rd=True)[1]
+    assert len(boxes) == len(nodes)
+    for node in nodes[:: 1 if device == "cpu" else 7]:
+        expected = np.isin(leaves - 1, node.pre_order())
+        assert_array_equal(tree.mask(node.id), expected, strict=True)
+        ((rows, columns),) = ndimage.find_objects(expected * 1)
+        assert_array_equal(boxes[node.id], [rows.start, columns.start, rows.stop, columns.stop])
+    with pytest.raises(ValueError, match=f"node={len(nodes)}"):
+        tree.mask(len(nodes))
+
+
+def test_each_marker_gets_its_object(device):
+    image, truth = discs(48, 4, 7)
+    markers = np.zeros_like(truth)
+    markers[0, :9] = 70
+    for label in range(1, 5):
+        markers[tuple(np.round(ndimage.center_of_mass(truth == label)).astype(int))] = 10 * label
+    labels = hierarchy(image, device=device).cut(markers=markers)
+    assert (labels == np.where(truth, 10 * truth, 70)).mean() > 0.97
+
+
+def test_markers_share_a_leaf_by_distance(device):
+    markers, mask = np.zeros((9, 30), int), np.indices((9, 30))[1] != 24
+    markers[4, [2, 17, 24]] = 5, 3, 9
+    labels = hierarchy(np.zeros((9, 30)), mask=mask, device=device).cut(markers=markers)
+    assert_array_equal(labels, np.tile([5] * 10 + [3] * 14 + [0] * 6, (9, 1)))
+
+
+def test_markers_flood_the_tree_as_a_watershed_does():
+    tree, rng = hierarchy(photograph()[:120, 150:300]), np.random.default_rng(0)
+    leaves, distances = tree.cut(tree.n_leaves), squareform(clustering.cophenet(tree.linkage))
+    marked = rng.choice(tree.n_leaves, 9, replace=False)
+    markers = np.where(np.isin(leaves - 1, marked), leaves, 0)
+    labels = tree.cut(markers=markers)
+    assert_array_equal(distances[leaves - 1, labels - 1], distances[:, marked].min(axis=1)[leaves - 1])
+    assert all(count_pieces(labels == leaf + 1, 1) == 1 for leaf in marked)
+
+
+def test_only_counts_reach_the_host(fake_cupy):
     image = fake_cupy.asarray(QUADRANTS.repeat(4, 0).repeat(4, 1))
     tree = hierarchy(image)
     labels, _ = tree.cut(), tree.contours()
@@ -137,6 +228,11 @@ def test_results_are_of_the_images_kind(cupy):
     ("building", "cutting", "error", "message"),
     [
         ({}, {"n_segments": 10_000}, ValueError, r"n_segments=10000.*leaves"),
+        ({}, {"n_segments": 0.3}, ValueError, r"cut\(threshold=0.3\)"),
+        ({}, {"markers": np.zeros((20, 26), int)}, ValueError, "markers runs from 0 to 0"),
+        ({}, {"markers": np.ones((20, 26))}, TypeError, "markers has dtype float64"),
+        ({}, {"markers": np.ones((3, 3), int)}, ValueError, r"markers has shape \(3, 3\)"),
+        ({"min_size": 5, "regions": np.ones((20, 26), int)}, {}, ValueError, "min_size=5 has no effect"),
         ({}, {"n_segments": 0}, ValueError, "n_segments=0"),
         ({}, {"n_segments": 2, "threshold": 0.5}, ValueError, "only one"),
         ({}, {"threshold": 1.5}, ValueError, "threshold=1.5"),

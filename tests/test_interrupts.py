@@ -84,7 +84,7 @@ LONG_LOOPS = {
     "merge_edges": long_chain,
     "shift_points": lambda rng: gpuseg.mean_shift_filter(rng.random((300, 300, 3)), 127, tol=0),
     "blur_axis": lambda rng: gpuseg.felzenszwalb(rng.random((200, 200)), sigma=1000),
-    "merge_regions": lambda rng: gpuseg.felzenszwalb(rng.random((250, 250)), 0, 0, 0, n_segments=2),
+    "spread_markers": lambda rng: gpuseg.hierarchy(np.zeros((800, 800))).cut(markers=np.diag(np.arange(800))),
 }
 
 

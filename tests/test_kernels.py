@@ -13,8 +13,9 @@ import gpuseg
 from gpuseg import cluster
 from gpuseg.backend import cuda, select_backend, sources
 from gpuseg.backend.devices import CPU
-from gpuseg.stages.filters import sketch, smoothing
+from gpuseg.stages.filters import smoothing
 from gpuseg.stages.merging import forest
+from gpuseg.stages.regions import leaves
 from tests import reference
 from tests.emulation import nvrtc
 from tests.pictures import NOISE, QUADRANT_LABELS, QUADRANTS, scene
@@ -59,15 +60,14 @@ def test_a_tour_of_every_kernel(cupy, monkeypatch):
     rng, launched, launch = np.random.default_rng(0), set(), cuda.CudaBackend.launch
     image, points = scene(rng, (24, 28)), rng.normal(size=(150, 14)) + 9 * (np.arange(150) % 2)[:, None]
     monkeypatch.setattr(cuda.CudaBackend, "launch", lambda *call: (call[2] and launched.add(call[1]), launch(*call)))
-    monkeypatch.setattr(sketch, "SLACK", 1)
-    monkeypatch.setattr(sketch.sketch_of, "__defaults__", (200,))
+    monkeypatch.setattr(leaves, "FEWEST_CELLS", 200)
     halves = np.where(np.arange(28)[:, None] < 14, 40, 200) + image // 16
     for call in (
         partial(gpuseg.felzenszwalb, image, form="features"),
         partial(gpuseg.felzenszwalb, image[:12, :12], channel_axis=None),
         partial(gpuseg.segment_tiled, image // 64 * 64, tile=15, sigma=0),
         partial(gpuseg.mean_shift, image, 2),
-        lambda device: gpuseg.hierarchy(image, device=device).cut(3),
+        lambda device: gpuseg.hierarchy(image, min_size=60, device=device).cut(markers=np.diag(np.arange(28))[:24]),
         partial(gpuseg.normalized_cut, halves, 2, nodes="pixels"),
         partial(gpuseg.feature_cut, points - 4.5),
         lambda device: cluster.MeanShift(device=device).fit_predict(points[:, :2]),

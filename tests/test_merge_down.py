@@ -1,70 +1,15 @@
-"""The greedy merge against a plain one, and exact numbers of regions."""
+"""Exact numbers of regions."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
-from gpuseg.stages.regions import merge_tree
 from gpuseg.stages.regions.merge_down import merge_down
-from gpuseg.stages.regions.region_graph import BINS, TEXTURE_SHARE, RegionGraph
 from tests.pictures import QUADRANT_LABELS, QUADRANTS, random_mask, random_picture, scene
 from tests.region_checks import assert_regions, count_pieces
-
-
-def random_graph(rng, nodes):
-    ends = np.argwhere(np.triu(rng.random((nodes, nodes)) < rng.choice([0.1, 0.4]), 1)).astype("i4", order="C")
-    size = rng.integers(1, 99, nodes).astype(float)
-    histograms = (rng.dirichlet(np.ones(2 * BINS), nodes) * size[:, None]).astype("f4")
-    return RegionGraph(ends, rng.integers(1, 9, len(ends)).astype(float), rng.random(len(ends)), size, histograms)
-
-
-def plain_merges(graph):
-    """Price every pair of groups from scratch before each merge."""
-    price, group, merges = merge_tree.PRICE, np.arange(len(graph.size)), []
-    evidence = (graph.strength + merge_tree.LEAST_STRENGTH) ** merge_tree.STRENGTH_POWER
-
-    def cost(a, b):
-        shared = (ends == (a, b)).all(axis=1)
-        n, m = (graph.size[group == side].sum() for side in (a, b))
-        p, q = graph.histograms[group == a].sum(axis=0) / n, graph.histograms[group == b].sum(axis=0) / m
-        perimeter = min(graph.length[(ends == side).sum(axis=1) == 1].sum() for side in (a, b))
-        return (
-            np.average(evidence[shared], weights=graph.length[shared])
-            * (((p**0.5 - q**0.5) ** 2).sum() + price.unlike_floor) ** price.unlike_power
-            * (n * m / (n + m) / graph.size.sum()) ** price.size_power
-            / (graph.length[shared].sum() / perimeter + price.contact_floor) ** price.contact_power
-            * np.exp(price.rough_rate * abs((p - q)[BINS:] @ np.linspace(0, 1, BINS)) / TEXTURE_SHARE)
-        )
-
-    while True:
-        ends = np.sort(group[graph.ends], axis=1)
-        if not (pairs := {(a, b) for a, b in ends.tolist() if a != b}):
-            return merges
-        merges.append(min((cost(*pair), *pair) for pair in pairs))
-        group[group == merges[-1][2]] = merges[-1][1]
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_merges_equal_the_plain_ones(seed):
-    graph = random_graph(np.random.default_rng(seed), 18)
-    found, expected = merge_tree.merge_regions(graph), np.array(plain_merges(graph))
-    assert_array_equal(found.pairs, expected[:, 1:])
-    assert_allclose(found.height, np.maximum.accumulate(np.log(expected[:, 0])), atol=2e-3)
-    for merges in range(len(expected) + 1):
-        a, b = found.groups(merges)[graph.ends].T
-        assert_array_equal(a == b, found.closed_by < merges)
-
-
-def test_a_background_takes_in_many_specks():
-    specks = 50_000
-    ends = np.column_stack([np.zeros(specks), np.arange(1, specks + 1)]).astype("i4")
-    size, strength = np.r_[1e6, np.ones(specks)], np.random.default_rng(0).permutation(specks) / specks + 1
-    graph = RegionGraph(ends, np.ones(specks), strength, size, np.outer(size, np.eye(2 * BINS)[0]).astype("f4"))
-    groups = merge_tree.merge_regions(graph, 11).groups()
-    assert_array_equal(groups[1:] > 0, strength >= np.sort(strength)[-10])
 
 
 def down(image, n_segments, device="cpu", mask=None, connectivity=None, channel_axis=-1, **options):

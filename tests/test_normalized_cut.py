@@ -100,6 +100,11 @@ def test_a_photograph_repeats_and_max_ncut_sets_its_scale():
     assert 1 == few < usual < many
 
 
+def test_thousands_of_segments():
+    image = photograph()[:160, :256]
+    assert_regions(normalized_cut(image, 2000, device="cpu"), np.ones((160, 256), bool), 2000, 1)
+
+
 def test_own_superpixels_are_kept_whole(device):
     blocks = np.kron(np.arange(16).reshape(4, 4), np.ones((8, 8), int))
     assert_array_equal(normalized_cut(QUADRANTS, 4, regions=blocks, device=device), QUADRANT_LABELS)

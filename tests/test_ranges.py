@@ -39,6 +39,7 @@ HARD = {
     "a fill in a drawing": spoilt(TRUTH * 70.5, MARGIN, -9999),
     "a huge fill": spoilt(np.dstack([COUNTS / 7] * 3).astype("f4"), MARGIN, 1e36),
     "the least double": spoilt(COUNTS / 7, MARGIN, np.finfo(float).min),
+    "hardly any noise": (100 + 300 * TRUTH + (noise(1) > 0) * 3).astype("u2"),
     "different units": np.dstack([0.2 + 0.5 * (TRUTH % 2) + noise(0.01), 800 + 400 * (TRUTH // 2) + noise(2).T]),
     "different offsets": np.dstack([300 + 90 * (TRUTH % 2) + noise(1), 30000 + 90 * (TRUTH // 2) + noise(1).T]),
     "many noisy bands": (1000 + 400 * TRUTH[..., None] + noise(10, (96, 96, 50))).astype("u2"),
@@ -110,6 +111,10 @@ def test_a_16_bit_photograph_keeps_its_regions():
     image = photograph()[:200, 100:400]
     assert_array_equal(gpuseg.felzenszwalb(image * np.uint16(257)), gpuseg.felzenszwalb(image))
     assert default_range(image * np.uint16(16)) == pytest.approx((0, 4080), abs=200)
+
+
+def test_an_area_with_little_noise_is_no_fill():
+    assert default_range(HARD["hardly any noise"]) == (100, 1003)
 
 
 def test_what_the_sample_misses_is_found():

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 
 import gpuseg
 from gpuseg.backend.devices import CPU
 from gpuseg.inputs import open_picture
-from gpuseg.stages.filters.cues import find_cues
 from gpuseg.stages.filters.sketch import sketch_of
-from gpuseg.stages.regions.region_graph import region_graph
+from gpuseg.stages.regions.region_graph import FACE_STEPS, LENGTH, region_graph
 from tests.pictures import scene
 
 
@@ -38,6 +38,14 @@ def test_finds_the_objects_of_a_volume(method, shape, spacing):
     assert gpuseg.metrics.covering(labels, [truth]) > (0.85 if method == "pixels" else 0.97)
 
 
+@pytest.mark.parametrize(("side", "blur"), [(24, 0), (48, 0), (48, 1)])
+def test_a_volume_gets_no_thin_extra_regions(side, blur):
+    volume = phantom((side,) * 3, noise=0)[0]
+    volume = gaussian_filter(volume * 1.0, blur) + np.random.default_rng(0).normal(0, 8, volume.shape)
+    assert gpuseg.normalized_cut(volume, channel_axis=None, data_range=255).max() == 4
+    assert gpuseg.hierarchy(volume, channel_axis=None, data_range=255).cut().max() == 4
+
+
 @pytest.mark.parametrize("method", ["hierarchy", "regions"])
 def test_a_large_volumes_regions_follow_its_voxels(method):
     volume, truth = phantom((70, 70, 70))
@@ -58,10 +66,10 @@ def test_devices_agree_on_a_masked_volume(cupy, method):
 def test_a_border_counts_by_its_area(backend):
     labels = np.ones((4, 6, 10), np.int32)
     labels[2:], labels[:2, :, 7:] = 3, 2
-    cues = find_cues(backend, backend.adopt(labels[None].astype(np.float32)))
-    graph, _ = region_graph(backend, backend.adopt(labels), cues, 3, spacing=(4, 2, 1))
-    assert_array_equal(graph.ends, [[0, 1], [0, 2], [1, 2]])
-    assert_allclose(graph.length * 4, [8 * 12, 12 * 7, 12 * 3])  # a cube of a voxel's volume has faces of 4
+    graph = region_graph(backend, backend.adopt(labels), None, 3, (4, 2, 1))
+    assert_array_equal(CPU.adopt(graph.ends), [[1, 2], [1, 3], [2, 3]])
+    lengths = CPU.adopt(graph.border_sums)[:, LENGTH] / FACE_STEPS
+    assert_allclose(lengths * 4, [8 * 12, 12 * 7, 12 * 3])  # a cube of a voxel's volume has faces of 4
 
 
 @pytest.mark.parametrize(

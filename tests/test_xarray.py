@@ -1,5 +1,7 @@
 """A DataArray brings its names, no-data value and coordinates, and its labels come back as one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import rasterio
@@ -92,9 +94,10 @@ def test_names_and_coordinates_make_a_volume():
         for (name, (step, unit)), length in zip(steps.items(), voxels.shape, strict=True)
     }
     volume, mask = xarray.DataArray(voxels, coords, list(steps)), np.broadcast_to(QUADRANTS != 1, voxels.shape)
-    labels = gpuseg.felzenszwalb(volume, 5, mask=volume.copy(data=mask).T)
-    assert_array_equal(labels, gpuseg.felzenszwalb(voxels, 5, channel_axis=None, spacing=(4, 1, 1), mask=mask))
-    assert not np.array_equal(labels, gpuseg.felzenszwalb(voxels, 5, channel_axis=None, mask=mask))
+    segment = partial(gpuseg.felzenszwalb, scale=5, data_range=100)  # the noise then decides the regions
+    labels = segment(volume, mask=volume.copy(data=mask).T)
+    assert_array_equal(labels, segment(voxels, channel_axis=None, spacing=(4, 1, 1), mask=mask))
+    assert not np.array_equal(labels, segment(voxels, channel_axis=None, mask=mask))
 
 
 def test_a_time_series_and_its_errors_advice(scene):

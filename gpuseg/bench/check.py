@@ -15,7 +15,7 @@ from gpuseg.methods import NAMES
 
 SHAPE = (192, 256)
 #: These may round differently between devices. All other methods must give the CPU's labels exactly.
-INEXACT = ("normalized_cut", "hierarchy")
+INEXACT = ("normalized_cut",)
 LEAST_COVERING = 0.9
 
 

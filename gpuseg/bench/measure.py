@@ -16,7 +16,7 @@ from gpuseg.draw import boundaries
 from gpuseg.inputs import open_picture
 
 #: Beyond the defaults, so that every method gives labels.
-OPTIONS: dict[str, dict[str, Any]] = {"hierarchy": {"threshold": 0.5}}
+OPTIONS: dict[str, dict[str, Any]] = {"hierarchy": {"threshold": 0.5}, "superpixels": {"n_segments": 200}}
 
 
 class Row(NamedTuple):

@@ -47,7 +47,7 @@ from gpuseg.shared_range import pooled_range, sample_image
 from gpuseg.tiled.job import METHODS as TILED
 
 #: Raise it with each change to the results of unchanged options, so that older outputs do not count as done.
-_REVISION = 3
+_REVISION = 4
 _DRAWINGS: dict[str, Any] = {OVERLAY.name: draw.boundaries, MEAN_COLOR.name: draw.mean_color}
 
 

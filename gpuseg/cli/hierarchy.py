@@ -24,7 +24,7 @@ class HierarchyJob(FileJob):
         return list(self.cuts) if kind == LABELS and len(self.cuts) > 1 else [""]
 
     def compute(self, picture: Any) -> Any:
-        tree = hierarchy(picture, spacing=self.options["spacing"], start_label=self.options["start_label"])
+        tree = hierarchy(picture, **{name: self.options[name] for name in ("min_size", "spacing", "start_label")})
         labels = [tree.cut(**arguments) for arguments in self.cuts.values()]
         return {LABELS: labels, CONTOURS.name: [tree.contours()] if self.wants(CONTOURS) else []}
 
@@ -35,5 +35,6 @@ command = method_command(
         "n_segments", type=several(whole_number(least=1)), help="Cut into this many regions; several give a file each."
     ),
     option("threshold", type=several(number(most=1)), help="Cut at this strength, from 0 to 1; several likewise."),
+    option("min_size", type=whole_number(), help="The smallest object to keep, in pixels. Raise it for speed."),
     job=HierarchyJob,
 )

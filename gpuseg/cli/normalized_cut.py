@@ -46,6 +46,7 @@ command = method_command(
     "normalized_cut",
     option("n_segments", type=whole_number(least=1), help="Exactly this many regions. By default, --max-ncut decides."),
     option("max_ncut", type=number(), help="Cuts go on while they cost less. Raise it for more regions."),
+    option("min_size", type=whole_number(), help="The smallest object to keep, in pixels. Raise it for speed."),
     option("nodes", type=click.Choice(list(MAX_NCUT)), help="What the graph is made of."),
     option("radius", type=number(least=1), help="For pixels: how far their links reach."),
     option("affinity", type=click.Choice(list(AFFINITIES)), help="For pixels: what weakens a link."),

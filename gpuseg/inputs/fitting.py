@@ -47,7 +47,8 @@ def standard_range(sample: Sample, cleaned: Sample) -> Range | None:
     sample, cleaned = sample.of_channels(_varying(sample)), cleaned.of_channels(_varying(cleaned))
     if found := _scale_of(sample, sample.least.min(), sample.most.max()):
         return found
-    if 2 * np.count_nonzero(cleaned.upper > BYTES[1]) > cleaned.upper.size:
+    largest = BYTES[1] if _are_whole(cleaned.of_patches(slice(FEW_PATCHES))) else UNIT_MOST
+    if 2 * np.count_nonzero(cleaned.upper > largest) > cleaned.upper.size:
         return None  # which saves looking for the outliers
     low, high = _ends(cleaned, OUTLIERS)
     return _scale_of(cleaned, low.min(), high.max())
@@ -127,6 +128,10 @@ def _fill_in(channel: Sample) -> np.ndarray:
         low, high = float(lower[skipped]), float(upper[-1 - skipped])
         gap = min([low - bottom] * at_bottom + [top - high] * at_top)
         if not gap > FILL_GAP * (high - low) > 0 or gap <= 2 * np.median((channel.most - channel.least)[~filled]):
+            continue
+        # An area that only happens to be the darkest has noise, and so values just beside its least.
+        beside = [channel.most[below] - bottom] * at_bottom + [top - channel.least[above]] * at_top
+        if any(((steps > 0) & (steps < gap / 8)).mean() > 0.25 for steps in beside):
             continue
         if gap > FILL_GAP_IN_DRAWING * (high - low) or not _is_drawing(channel.lower, channel.upper):
             return filled

@@ -7,7 +7,7 @@ from typing import Any
 from gpuseg.checks import one_of
 
 #: The methods that turn an image into labels. Module ``name`` holds the function ``name``.
-NAMES = ("felzenszwalb", "mean_shift", "normalized_cut", "hierarchy")
+NAMES = ("felzenszwalb", "mean_shift", "normalized_cut", "hierarchy", "superpixels")
 
 
 def method_named(name: str) -> Callable[..., Any]:

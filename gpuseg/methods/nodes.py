@@ -5,38 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backend import Array, Backend
-from gpuseg.backend.devices import CPU
-from gpuseg.checks import one_of
+from gpuseg.backend import Array
+from gpuseg.checks import one_of, whole_number
 from gpuseg.inputs import Picture
 from gpuseg.inputs.picture import without_constant_channels
-from gpuseg.stages.filters.cues import find_cues
-from gpuseg.stages.filters.sketch import sketch_of
-from gpuseg.stages.regions.leaves import fine_regions, given_regions, present_pixels
-from gpuseg.stages.regions.merge_down import enough_regions, paint_groups, sketch_cells
+from gpuseg.stages.regions.leaves import MIN_SIZE, fine_regions, given_regions, present_pixels, sketch_for
+from gpuseg.stages.regions.merge_down import enough_regions, graph_of
+from gpuseg.stages.regions.merger import Merger
 from gpuseg.stages.regions.pixel_graph import PixelOptions, pixel_graph, pixel_options
-from gpuseg.stages.regions.region_graph import RegionGraph, region_graph
-from gpuseg.stages.regions.region_spectrum import NODES, Sharpness, coarsened, region_affinity
-
-SHARPNESS = Sharpness(strength=2.25, unlikeness=5.0, speck=1.5e-4)
-NODES_PER_SEGMENT = 4
 
 
-class Nodes(NamedTuple):
-    """An image's graph."""
-
-    #: ``int32``: each pixel's node, from 1, or 0 if it is left out.
-    of_pixel: Array
-    #: The backend that holds ``affinity``.
-    backend: Backend
-    affinity: Any
-    #: None if the nodes are pixels.
-    regions: RegionGraph | None
+class RegionNodes(NamedTuple):
+    #: ``int32``: each pixel's region, from 1, or 0 if it is left out.
+    leaves: Array
+    merger: Merger
 
 
 def region_bytes(axes: int, channels: int) -> int:
     """Return the memory that each pixel needs for a graph of regions."""
-    return 48 if axes == 2 else 64 + 8 * channels
+    return (56 if axes == 2 else 96) + 14 * channels
 
 
 def pixel_bytes(axes: int, channels: int) -> int:
@@ -48,12 +35,20 @@ def pixel_bytes(axes: int, channels: int) -> int:
 KEPT_BYTES = {"regions": region_bytes, "pixels": pixel_bytes}
 
 
-def check_linking(nodes: Any, regions: Any, given: PixelOptions) -> PixelOptions | None:
+def check_min_size(min_size: Any, regions: Any) -> int:
+    if whole_number("min_size", min_size) != MIN_SIZE and regions is not None:
+        raise ValueError(f"min_size={min_size!r} has no effect with regions=; leave out one of the two")
+    return int(min_size)
+
+
+def check_linking(nodes: Any, regions: Any, min_size: Any, given: PixelOptions) -> PixelOptions | None:
     """Return how pixels are linked, or None for regions. The other kind of node's options are refused."""
-    options = pixel_options(*given)
+    options, min_size = pixel_options(*given), check_min_size(min_size, regions)
     if one_of("nodes", nodes, KEPT_BYTES) == "pixels":
         if regions is not None:
             raise ValueError("regions= has no effect with nodes='pixels'; leave out one of the two")
+        if min_size != MIN_SIZE:
+            raise ValueError(f"min_size={min_size!r} has no effect with nodes='pixels'; leave out one of the two")
         return options
     for name, value in given._asdict().items():
         if value != PixelOptions._field_defaults[name]:
@@ -61,35 +56,25 @@ def check_linking(nodes: Any, regions: Any, given: PixelOptions) -> PixelOptions
     return None
 
 
-def find_nodes(picture: Picture, linking: PixelOptions | None, regions: Any, least: int | None) -> Nodes | None:
-    """Return a graph with at least ``least`` nodes, if the image has that many pixels, or None if it has none."""
+def region_nodes(picture: Picture, regions: Any, min_size: int, least: int | None) -> RegionNodes:
+    """Return a graph with at least ``least`` regions, if the image has that many pixels."""
     picture = without_constant_channels(picture)
-    return _pixel_nodes(picture, linking) if linking else _region_nodes(picture, regions, least)
+    sketch, given = sketch_for(picture, min_size), None if regions is None else given_regions(picture, regions)
+
+    def finer(fineness: float) -> Array:
+        return fine_regions(picture, sketch, min_size, fineness) if given is None else given
+
+    leaves = enough_regions(picture.backend, finer, least or 1)
+    return RegionNodes(leaves, Merger(picture.backend, graph_of(picture, sketch, leaves)))
 
 
-def _region_nodes(picture: Picture, regions: Any, n_segments: int | None) -> Nodes | None:
-    backend, axes, wanted = picture.backend, len(picture.shape), n_segments or 1
-    sketch = sketch_of(picture, sketch_cells(n_segments))
-    given = None if regions is None else given_regions(picture, regions)
-    labels, found = enough_regions(
-        backend, lambda fineness: fine_regions(picture, sketch, fineness) if given is None else given, wanted, axes
-    )
-    if not found:
-        return None
-    graph, _ = region_graph(backend, labels, find_cues(backend, sketch.planes), axes, spacing=picture.spacing)
-    if given is None and found > (few := max(NODES, NODES_PER_SEGMENT * wanted)):
-        graph, groups = coarsened(graph, few)
-        labels = paint_groups(backend, labels, groups, 1)
-    return Nodes(labels, CPU, region_affinity(graph, SHARPNESS), graph)
-
-
-def _pixel_nodes(picture: Picture, linking: PixelOptions) -> Nodes | None:
+def pixel_nodes(picture: Picture, linking: PixelOptions) -> tuple[Array, Any]:
+    """Return each pixel's node, from 1 or 0 if it is left out, and their affinities. Some pixel must be present."""
+    picture = without_constant_channels(picture)
     backend, xp, present = picture.backend, picture.backend.xp, present_pixels(picture).ravel()
     of_pixel, affinity = xp.cumsum(present, dtype=np.int32) * present, pixel_graph(picture, linking)
-    if not (count := int(of_pixel.max())):  # host sync: one count
-        return None
-    if count < math.prod(picture.shape):
+    if (count := int(of_pixel.max())) < math.prod(picture.shape):  # host sync: one count
         starts = xp.concatenate([affinity.indptr.take(xp.flatnonzero(present)), affinity.indptr[-1:]])
         parts = affinity.data, of_pixel.take(affinity.indices) - 1, starts
         affinity = backend.sparse.csr_array(parts, shape=(count, count))
-    return Nodes(of_pixel.reshape(picture.shape), backend, affinity, None)
+    return of_pixel.reshape(picture.shape), affinity

@@ -1,21 +1,21 @@
 """Shi and Malik's normalized cuts of an image, on a graph of its regions or of its pixels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backend import Array
+from gpuseg.backend import Array, Backend
 from gpuseg.backend.devices import CPU
 from gpuseg.checks import whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture, reopen
-from gpuseg.methods.nodes import KEPT_BYTES, Nodes, check_linking, find_nodes
+from gpuseg.methods.nodes import KEPT_BYTES, RegionNodes, check_linking, pixel_nodes, region_nodes
 from gpuseg.stages import spectral
-from gpuseg.stages.regions.merge_down import check_n_segments, merge_down, paint_groups
-from gpuseg.stages.regions.merge_tree import merge_regions
+from gpuseg.stages.regions import region_cut
+from gpuseg.stages.regions.leaves import MIN_SIZE
+from gpuseg.stages.regions.merge_down import check_n_segments, count_present, merge_down
 from gpuseg.stages.regions.pieces import connected_pieces
 from gpuseg.stages.regions.pixel_graph import PixelOptions
-from gpuseg.stages.regions.region_graph import RegionGraph, linked_groups
 
 #: The default ``max_ncut`` for each kind of node.
 MAX_NCUT = {"regions": 0.0013, "pixels": 1e-5}
@@ -27,6 +27,7 @@ def normalized_cut(
     *,
     nodes: str = "regions",
     regions: Any = None,
+    min_size: int = MIN_SIZE,
     radius: float = 1,
     affinity: str = "contour",
     sigma_color: float | None = None,
@@ -52,6 +53,8 @@ def normalized_cut(
         What the graph is made of. Small regions are both faster and better.
     regions : (H, W) array of int, optional
         Your own superpixels, for ``nodes="regions"``. Each connected piece of each value, 0 too, is a node.
+    min_size : int
+        For ``nodes="regions"``: the smallest object to keep, in pixels. Raising it speeds up a large image.
     radius, affinity, sigma_color, sigma_space
         For ``nodes="pixels"``; see :func:`gpuseg.graph.pixel_affinity`.
     spacing, channel_axis, mask, data_range, start_label, device
@@ -78,12 +81,11 @@ def normalized_cut(
            [1, 1, 1, 2, 2, 2]], dtype=int32)
     """
     start_label = whole_number("start_label", start_label)
-    linking = check_linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
+    linking = check_linking(nodes, regions, min_size, PixelOptions(radius, affinity, sigma_color, sigma_space))
     picture = open_picture(image, channel_axis, mask, data_range, device, KEPT_BYTES[nodes], spacing)
     with picture.backend.active():
         n_segments, options = _check_cut(picture, n_segments, nodes, cutting)
-        graph = find_nodes(picture, linking, regions, n_segments)
-        labels = _cut(picture, graph, n_segments, options, start_label)
+        labels = _cut(picture, _Graphing(linking, regions, min_size), n_segments, options, start_label)[0]
     return picture.give_back(labels)
 
 
@@ -93,6 +95,7 @@ def image_eigenvectors(
     *,
     nodes: str = "regions",
     regions: Any = None,
+    min_size: int = MIN_SIZE,
     radius: float = 1,
     affinity: str = "contour",
     sigma_color: float | None = None,
@@ -109,12 +112,14 @@ def image_eigenvectors(
 
     Parameters
     ----------
-    image, nodes, regions, radius, affinity, sigma_color, sigma_space, spacing, channel_axis, mask, data_range, device
+    image, nodes, regions, min_size, radius, affinity, sigma_color, sigma_space
         As for :func:`normalized_cut`.
     k : int
         How many, best first, with the trivial one included.
     criterion, tol
         As for :func:`gpuseg.graph.eigenvectors`.
+    spacing, channel_axis, mask, data_range, device
+        Options common to all methods; see :mod:`gpuseg`.
 
     Returns
     -------
@@ -123,13 +128,12 @@ def image_eigenvectors(
         NaN where a pixel is left out. Both arrays are of the image's kind, on the image's device.
     """
     k, options = whole_number("k", k, least=1), spectral.cut_options(None, criterion=criterion, tol=tol)
-    linking = check_linking(nodes, regions, PixelOptions(radius, affinity, sigma_color, sigma_space))
+    linking = check_linking(nodes, regions, min_size, PixelOptions(radius, affinity, sigma_color, sigma_space))
     picture = open_picture(image, channel_axis, mask, data_range, device, _bytes_with_vectors(nodes, k), spacing)
     with picture.backend.active():
-        graph = find_nodes(picture, linking, regions, k)
-        if graph is None or k > graph.affinity.shape[0]:
+        if k > count_present(picture):
             raise ValueError(f"k={k} is more than the image has pixels present; ask for fewer")
-        values, pictures = _eigenpairs(picture, graph, k, options)
+        values, pictures = _eigenpairs(picture, _Graphing(linking, regions, min_size).solvable(picture, k), k, options)
     return picture.give_back(values), picture.give_back(pictures)
 
 
@@ -140,29 +144,64 @@ def cut_and_eigenvectors(
     n_segments: int | None,
     nodes: str,
     regions: Any,
+    min_size: int,
     spacing: Any,
     start_label: int,
     **rest: Any,
 ) -> tuple[Any, Any]:
     """Return :func:`normalized_cut`'s labels, and up to ``k`` of :func:`image_eigenvectors`' pictures of its graph."""
-    linking = check_linking(nodes, regions, PixelOptions(*map(rest.pop, PixelOptions._fields)))
+    linking = check_linking(nodes, regions, min_size, PixelOptions(*map(rest.pop, PixelOptions._fields)))
     picture = reopen(picture, _bytes_with_vectors(nodes, k), spacing)
     with picture.backend.active():
         n_segments, options = _check_cut(picture, n_segments, nodes, rest)
-        graph = find_nodes(picture, linking, regions, n_segments)
-        labels = picture.give_back(_cut(picture, graph, n_segments, options, start_label))
-        if graph and graph.affinity.shape[0] < k:
-            graph = find_nodes(picture, linking, regions, k)
-        if graph is None:
-            return labels, []
-        return labels, picture.give_back(_eigenpairs(picture, graph, min(k, graph.affinity.shape[0]), options)[1])
+        graphing, k = _Graphing(linking, regions, min_size), min(k, count_present(picture))
+        labels, graph = _cut(picture, graphing, n_segments, options, start_label, keep_graph=True)
+        if not k:
+            return picture.give_back(labels), []
+        if graph is None or graph.affinity.shape[0] < k:
+            graph = graphing.solvable(picture, k)
+        return picture.give_back(labels), picture.give_back(_eigenpairs(picture, graph, k, options)[1])
+
+
+class _Graphing(NamedTuple):
+    """The options that choose the graph."""
+
+    linking: PixelOptions | None
+    regions: Any
+    min_size: int
+
+    def coarsened(
+        self, picture: Picture, n_segments: int | None, options: spectral.CutOptions
+    ) -> tuple[RegionNodes, region_cut.Coarse]:
+        nodes = region_nodes(picture, self.regions, self.min_size, n_segments)
+        if self.regions is None:
+            region_cut.coarsen(nodes.merger, n_segments, options)
+        return nodes, region_cut.coarse_graph(nodes.merger, len(picture.shape))
+
+    def solvable(self, picture: Picture, k: int) -> "_Solvable":
+        """Return the graph with at least ``k`` nodes."""
+        if self.linking:
+            return _Solvable(picture.backend, *pixel_nodes(picture, self.linking))
+        return _on_host(*self.coarsened(picture, k, spectral.CutOptions()))
+
+
+class _Solvable(NamedTuple):
+    #: The backend that holds ``affinity``.
+    backend: Backend
+    #: ``int32``: each pixel's node, from 1, or 0 if it is left out.
+    of_pixel: Array
+    affinity: Any
+
+
+def _on_host(nodes: RegionNodes, coarse: region_cut.Coarse) -> _Solvable:
+    return _Solvable(CPU, region_cut.node_labels(nodes.merger, coarse, nodes.leaves), coarse.affinity)
 
 
 def _bytes_with_vectors(nodes: str, k: int) -> Callable[[int, int], int]:
     return lambda axes, channels: KEPT_BYTES[nodes](axes, channels) + 4 * k
 
 
-def _eigenpairs(picture: Picture, graph: Nodes, k: int, options: spectral.CutOptions) -> tuple[Array, Array]:
+def _eigenpairs(picture: Picture, graph: _Solvable, k: int, options: spectral.CutOptions) -> tuple[Array, Array]:
     backend, xp = picture.backend, picture.backend.xp
     values, vectors = spectral.eigenvectors(
         graph.backend, graph.affinity, k, criterion=options.criterion, tol=options.tol
@@ -179,30 +218,33 @@ def _check_cut(
 
 
 def _cut(
-    picture: Picture, graph: Nodes | None, n_segments: int | None, options: spectral.CutOptions, start_label: int
-) -> Array:
-    backend = picture.backend
-    if graph is None:
-        return paint_groups(backend, backend.xp.zeros(picture.shape, np.int32), np.zeros(0), start_label)
-    if graph.regions is None:
-        return _cut_pixels(picture, graph, n_segments, options, start_label)
-    groups = _cut_regions(graph.regions, graph.affinity, n_segments, options)
-    return paint_groups(backend, graph.of_pixel, groups, start_label)
-
-
-def _cut_regions(graph: RegionGraph, affinity: Any, n_segments: int | None, options: spectral.CutOptions) -> np.ndarray:
-    """Return each node's segment: clusters, split into connected pieces, and merged until few enough."""
-    if n_segments and n_segments <= linked_groups(len(graph.size), graph.ends).max() + 1:
-        return linked_groups(len(graph.size), graph.ends)
-    clusters = spectral.cut(CPU, affinity, n_segments, options, weights=graph.size).take(graph.ends)
-    pieces = linked_groups(len(graph.size), graph.ends[clusters[:, 0] == clusters[:, 1]])
-    if n_segments is None or pieces.max() < n_segments:
-        return pieces
-    return merge_regions(graph.condensed(pieces), n_segments).groups().take(pieces)
+    picture: Picture,
+    graphing: _Graphing,
+    n_segments: int | None,
+    options: spectral.CutOptions,
+    start_label: int,
+    keep_graph: bool = False,
+) -> tuple[Array, _Solvable | None]:
+    """Return the labels, and with ``keep_graph``, the graph whose eigenvectors were used, if any were."""
+    if not count_present(picture):
+        return picture.backend.xp.full(
+            picture.shape, start_label - 1, np.int32 if start_label <= 2**31 else np.int64
+        ), None
+    if graphing.linking:
+        graph = graphing.solvable(picture, 1)
+        return _cut_pixels(picture, graph, n_segments, options, start_label), graph
+    if n_segments and region_cut.cuts_by_merging(n_segments, options):
+        nodes, kept = region_nodes(picture, graphing.regions, graphing.min_size, n_segments), None
+        region_cut.merge_by_ncut(nodes.merger, n_segments)
+    else:
+        nodes, coarse = graphing.coarsened(picture, n_segments, options)
+        kept = _on_host(nodes, coarse) if keep_graph else None
+        region_cut.cut_coarse(nodes.merger, coarse, n_segments, options)
+    return region_cut.merged_labels(nodes.merger, nodes.leaves, start_label), kept
 
 
 def _cut_pixels(
-    picture: Picture, graph: Nodes, n_segments: int | None, options: spectral.CutOptions, start_label: int
+    picture: Picture, graph: _Solvable, n_segments: int | None, options: spectral.CutOptions, start_label: int
 ) -> Array:
     backend, xp = picture.backend, picture.backend.xp
     clusters = spectral.cut(backend, graph.affinity, n_segments, options)

@@ -16,7 +16,7 @@ from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacin
 from gpuseg.inputs.default_range import choose_range
 from gpuseg.inputs.files import unwrap
 from gpuseg.inputs.picture import channels_that_vary, combine_masks, vary_plainly
-from gpuseg.inputs.sampling import Lattice, Sample, lattice_of, sample_patches
+from gpuseg.inputs.sampling import PATCH_SIDE, Lattice, Sample, lattice_of, sample_patches
 from gpuseg.inputs.survey import Survey, combine
 
 SURVEY_PIXELS = 1 << 22  # read at once, on the rare pass over a whole image
@@ -103,11 +103,11 @@ class Source:
         return channels_that_vary(self.survey(), self.channels)
 
     def _chunk_sides(self) -> list[int]:
-        """Return the sides of the blocks that the array stores or computes at once. By default, those are rows."""
+        """Return the sides of the blocks that the array stores or computes at once. By default, a few rows."""
         chunks = getattr(self.array, "chunksize", None) or getattr(self.array, "chunks", None)
         if isinstance(chunks, tuple) and all(isinstance(side, int) for side in chunks):
-            return list(spatial_shape(chunks, self.channel_axis))
-        return [1] * (len(self.shape) - 1) + [self.shape[-1]]
+            return [max(side, PATCH_SIDE) for side in spatial_shape(chunks, self.channel_axis)]
+        return [1, PATCH_SIDE, self.shape[-1]][-len(self.shape) :]
 
     def _open(self, box: Box) -> Picture:
         """Return a box as a picture on the host, for a look at its values as they are."""
@@ -140,8 +140,8 @@ class Source:
 
 
 def _by_chunk(places: np.ndarray, side: int) -> list[slice]:
-    """Divide rising places into groups that are each read at once: those that are adjacent, or in one chunk."""
-    apart = (np.diff(places) > 1) & (np.diff(places // side) > 0)
+    """Divide rising places into groups that are each read at once: those in one chunk."""
+    apart = np.diff(places // side)
     return [slice(*ends) for ends in itertools.pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(places)])]
 
 

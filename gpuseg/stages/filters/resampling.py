@@ -56,6 +56,14 @@ def _linear(length: int, longer: int) -> Band:
     return _band(places, (1 - abs(places - centre)).clip(0))
 
 
+@lru_cache(maxsize=64)
+def _pairs(length: int, start: int, stop: int) -> Band:
+    """Return the band that averages each two places from ``start`` to ``stop``. An odd last one stands alone."""
+    firsts = np.arange(start, stop, 2)
+    places = _windows(firsts, 2, length)
+    return _band(places, ((places >= firsts) & (places < stop)) * 1.0)
+
+
 def resample_axis(backend: Backend, planes: Array, axis: int, band: Band) -> Array:
     """Apply a band along an axis of C-contiguous planes."""
     before, length, after = planes.shape[:axis], planes.shape[axis], planes.shape[axis + 1 :]
@@ -86,6 +94,15 @@ def enlarge(backend: Backend, planes: Array, shape: Sequence[int]) -> Array:
         if shape[axis - 1] != planes.shape[axis]:
             planes = resample_axis(backend, planes, axis, _linear(planes.shape[axis], shape[axis - 1]))
     return planes
+
+
+def halve(backend: Backend, planes: Array, box: Sequence[slice], axes: Sequence[int]) -> Array:
+    """Return a box of C-contiguous planes, with each two cells averaged along these axes."""
+    for axis in axes:
+        planes = resample_axis(
+            backend, planes, axis + 1, _pairs(planes.shape[axis + 1], box[axis].start, box[axis].stop)
+        )
+    return planes[:, *(slice(None) if axis in axes else side for axis, side in enumerate(box))]
 
 
 def halved(shape: Sequence[int]) -> tuple[int, ...]:

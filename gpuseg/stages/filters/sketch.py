@@ -1,4 +1,4 @@
-"""A picture at the resolution at which its boundaries are judged."""
+"""A picture as ``float32`` planes with no holes, at its own resolution or a lower one."""
 
 import math
 from typing import NamedTuple
@@ -10,8 +10,6 @@ from gpuseg.boxes import Box, Tiling
 from gpuseg.inputs import Picture
 from gpuseg.stages.filters.resampling import by_area, enlarge, halved, resample_axis, shrink
 
-#: The size for which the cues' scales are tuned. Larger pictures are shrunk to it, whatever their own size.
-CELLS = 160_000
 SLACK = 1.25  # a picture this little over the size is left as it is
 STRIP_TILES = 4  # rows at the ends of a strip are read twice, so a strip is several tiles large
 BRIGHTEST = 1e5  # working values are clipped to this, so that cues fit in 32-bit integers
@@ -24,10 +22,11 @@ class Sketch(NamedTuple):
     present: Array | None
 
 
-def sketch_of(picture: Picture, cells: float = CELLS) -> Sketch:
+def sketch_of(picture: Picture, cells: float = math.inf) -> Sketch:
     """Average a picture's pixels over about this many cells, unless it has no more pixels than that."""
     backend, xp = picture.backend, picture.backend.xp
-    shape = _sketch_shape(picture.shape, cells, picture.spacing)
+    is_small = math.prod(picture.shape) <= SLACK * cells
+    shape = picture.shape if is_small else grid_shape(picture.shape, cells, picture.spacing)
     rows = by_area(picture.shape[0], shape[0])
 
     def shrink_strip(side: slice) -> tuple[Array, Array | None]:
@@ -45,7 +44,7 @@ def sketch_of(picture: Picture, cells: float = CELLS) -> Sketch:
         return planes / xp.where((lost > 0) & (found > 0), found, np.float32(1)), found > 0
 
     parts = backend.map(shrink_strip, [box[0] for box in strips(backend, shape, math.prod(picture.shape))])
-    planes = xp.concatenate([planes for planes, _ in parts], axis=1)
+    planes = xp.concatenate([planes for planes, _ in parts], axis=1) if len(parts) > 1 else parts[0][0]
     present = None if picture.complete else xp.concatenate([present for _, present in parts])
     if present is None or present.all():  # host sync: one flag
         return Sketch(planes, None)
@@ -66,10 +65,8 @@ def strips(backend: Backend, shape: tuple[int, ...], pixels: int | None = None) 
     return Tiling([[part * shape[0] // parts for part in range(parts + 1)], *((0, side) for side in shape[1:])]).boxes
 
 
-def _sketch_shape(shape: tuple[int, ...], cells: float, spacing: tuple[float, ...]) -> tuple[int, ...]:
-    """Return a grid of cells that are cubes, as far as no cell is thinner than a pixel or longer than the picture."""
-    if math.prod(shape) <= SLACK * cells:
-        return shape
+def grid_shape(shape: tuple[int, ...], cells: float, spacing: tuple[float, ...]) -> tuple[int, ...]:
+    """Return a grid of about so many cubes, as far as none is thinner than a pixel or longer than the picture."""
 
     def counts(side: float) -> list[float]:
         return [min(max(length * step / side, 1), length) for length, step in zip(shape, spacing, strict=True)]

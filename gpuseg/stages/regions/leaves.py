@@ -1,17 +1,17 @@
 """The fine regions that merging starts from. Labels run from 1 in raster order, and 0 is left out."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.boxes import Box, Tiling, box_shape
+from gpuseg.boxes import Box, Tiling, box_shape, grow, within
 from gpuseg.inputs import Picture
 from gpuseg.inputs.arrays import take_array
 from gpuseg.inputs.axes import check_spatial
-from gpuseg.stages.filters.resampling import enlarge, nearest, soften
+from gpuseg.stages.filters.resampling import nearest, soften
 from gpuseg.stages.filters.sketch import Sketch, read_narrow, sketch_of, strips
 from gpuseg.stages.merging.criterion import Criterion
 from gpuseg.stages.merging.forest import Forest, singletons
@@ -22,39 +22,37 @@ from gpuseg.stages.merging.tiled_merge import merge_in_tiles
 from gpuseg.stages.regions.pieces import connected_pieces
 
 # Felzenszwalb's parameters, on a sketch.
-SCALE, SIGMA, MIN_SIZE = 60.0, 0.4, 20
-VOXEL_SIGMA = 0.55  # a large volume is segmented whole, without the averaging of a sketch
+SCALE, SIGMA, MIN_SIZE = 20.0, 0.7, 20
+FEWEST_CELLS = 160_000  # a large min_size is no reason to shrink a picture further, as little time would be saved
 ROOM = 200  # a small picture gets a smaller MIN_SIZE, so that it has room for this many regions
-DRAWING_REPEATS = 0.8  # a picture is a drawing if this share of its cells equal the next
+#: A picture is a drawing if this share of its cells equal the next, in about so many lines along each axis.
+DRAWING_REPEATS, DRAWING_LINES = 0.8, 64
 STIFFNESS = 300.0  # the squared colour distance that counts as much as lying one cell away
-SPECK = 4  # cells; smaller pieces that snapping leaves join a neighbour
+RIDGE_SIZE = 4  # pixels; as in a watershed, smaller regions on a caller's boundaries join those beside them
 
 
-def fine_regions(picture: Picture, sketch: Sketch, fineness: float = 1, boundaries: Array | None = None) -> Array:
+def sketch_for(picture: Picture, min_size: float) -> Sketch:
+    """Return the picture at its own resolution, or shrunk until an object of ``min_size`` pixels has MIN_SIZE cells."""
+    return sketch_of(picture, max(math.prod(picture.shape) * MIN_SIZE / max(min_size, 1), FEWEST_CELLS))
+
+
+def fine_regions(
+    picture: Picture, sketch: Sketch, min_size: float, fineness: float = 1, boundaries: Array | None = None
+) -> Array:
     """Return Felzenszwalb's regions of a sketch, joined by sides, and with borders that follow the picture's pixels.
 
-    A volume's regions are found on its own voxels, and are as large as a sketch's would be.
-    A smaller ``fineness`` makes smaller regions. ``boundaries`` is a map from 0 to 1 that they should also follow.
+    A volume's regions are found on its own voxels. A smaller ``fineness`` makes smaller regions. ``boundaries`` is a
+    map from 0 to 1 that they should also follow.
     """
-    backend, xp, cells = picture.backend, picture.backend.xp, sketch.planes.shape[1:]
-    planes, ratio = _denoised(backend, sketch.planes), math.prod(picture.shape) / math.prod(cells)
-    min_size = fineness * min(MIN_SIZE, math.prod(cells) / ROOM)
-    if ratio > 1 and len(cells) == 2 and boundaries is None:
-        coarse = _felzenszwalb(
-            backend, lambda box: _only(backend, planes, sketch.present, box), cells, fineness, min_size
-        )
-        return connected_pieces(backend, _snap(picture, sketch, coarse), 1, int(min(SPECK, min_size) * ratio))
-    if ratio > 1 and len(cells) == 3:  # enlarged, the cells along a surface would become regions of their own
-        planes = _denoised(backend, sketch_of(picture, math.inf).planes, VOXEL_SIGMA)
-    elif ratio > 1:
-        planes = enlarge(backend, planes, picture.shape)
-    present = None if picture.complete else present_pixels(picture)
-    ridges = None
-    if boundaries is not None:  # as in a watershed, a ridge's pixels join the regions beside it
-        ridges, min_size = (boundaries * 255).astype(xp.float64), max(min_size, SPECK)
-    return _felzenszwalb(
-        backend, lambda box: _only(backend, planes, present, box), picture.shape, fineness, min_size * ratio, ridges
-    )
+    backend, pixels, cells = picture.backend, math.prod(picture.shape), sketch.planes.shape[1:]
+    min_size = fineness * (min(min_size, pixels / ROOM) if min_size <= MIN_SIZE else min(min_size, pixels))
+    if cells != picture.shape and len(cells) == 2 and boundaries is None:
+        coarse = sketch_regions(backend, sketch, min_size * math.prod(cells) / pixels, fineness)
+        return connected_pieces(backend, snapped(picture, sketch, coarse), 1, int(min_size / 2))
+    sketch = sketch if cells == picture.shape else sketch_of(picture)
+    if boundaries is None:
+        return sketch_regions(backend, sketch, min_size, fineness)
+    return sketch_regions(backend, sketch, max(min_size, RIDGE_SIZE), fineness, (boundaries * 255).astype(np.float64))
 
 
 def given_regions(picture: Picture, regions: Any) -> Array:
@@ -77,37 +75,33 @@ def present_pixels(picture: Picture) -> Array:
     return picture.present(picture.box)
 
 
-def subdivided(backend: Backend, labels: Array, side: int, connectivity: int) -> Array:
-    """Split regions along a grid of blocks, ``side`` pixels long."""
-    shade = backend.xp.zeros((), np.int64)
-    for length in labels.shape:  # blocks that touch differ in the parity of some coordinate
-        shade = 2 * shade[..., None] + backend.xp.arange(length) // side % 2
-    return connected_pieces(backend, (labels * np.int64(2**labels.ndim) + shade) * (labels != 0), connectivity)
+def _denoised(backend: Backend, planes: Array) -> Callable[[Box], Array]:
+    """Return a function that blurs a box of a photograph. A blur would only leave thin regions in a drawing."""
+    shape = planes.shape[1:]
+    lines = planes[:, *(slice(None, None, length // DRAWING_LINES + 1) for length in shape[:-1])]
+    repeats = (lines[..., 1:] == lines[..., :-1]).all(axis=0)
+    if int(backend.xp.count_nonzero(repeats)) >= DRAWING_REPEATS * repeats.size:  # host sync: one count
+        return lambda box: planes[:, *box]
+
+    def blur(box: Box) -> Array:
+        wider = grow(box, 2, shape)
+        part = soften(backend, backend.xp.ascontiguousarray(planes[:, *wider]), SIGMA)
+        return part[:, *within(box, wider)]
+
+    return blur
 
 
-def _denoised(backend: Backend, planes: Array, sigma: float = SIGMA) -> Array:
-    """Blur a photograph. A drawing has no noise, and a blur would only leave thin regions along its edges."""
-    repeats = (planes[..., 1:] == planes[..., :-1]).all(axis=0)
-    is_drawing = int(backend.xp.count_nonzero(repeats)) >= DRAWING_REPEATS * repeats.size  # host sync: one count
-    return planes if is_drawing else soften(backend, planes, sigma)
-
-
-def _only(backend: Backend, planes: Array, present: Array | None, box: Box) -> Array:
-    """Return a box of planes as ``float64``, with NaN where missing."""
-    part = planes[:, *box].astype(np.float64, order="C")
-    return part if present is None else backend.xp.where(present[box], part, np.nan)
-
-
-def _felzenszwalb(
-    backend: Backend,
-    read: Callable[[Box], Array],
-    shape: Sequence[int],
-    fineness: float,
-    min_size: float,
-    ridges: Array | None = None,
+def sketch_regions(
+    backend: Backend, sketch: Sketch, min_size: float, fineness: float = 1, ridges: Array | None = None
 ) -> Array:
-    """Run Felzenszwalb's merge on the planes that ``read`` gives. An edge also weighs the ``ridges`` at its ends."""
-    xp, offsets, scale, min_size = backend.xp, forward_offsets(len(shape), 1), SCALE * fineness, round(min_size)
+    """Run Felzenszwalb's merge on a sketch's cells. An edge also weighs the ``ridges`` at its ends."""
+    xp, shape, blurred = backend.xp, sketch.planes.shape[1:], _denoised(backend, sketch.planes)
+    offsets, scale, min_size = forward_offsets(len(shape), 1), SCALE * fineness, round(min_size)
+
+    def read(box: Box) -> Array:
+        part = blurred(box).astype(np.float64, order="C")
+        return part if sketch.present is None else xp.where(sketch.present[box], part, np.nan)
+
     if len(shape) == 3 and ridges is None:
         planes = xp.ascontiguousarray(read(tuple(slice(0, length) for length in shape)))
         return merge_in_bands(backend, planes, offsets, Criterion(scale, min_size), 1)
@@ -124,7 +118,7 @@ def _felzenszwalb(
     return merge_in_tiles(backend, tiling, graph_of, (by_evidence(scale), by_size(min_size)), 1)
 
 
-def _snap(picture: Picture, sketch: Sketch, labels: Array) -> Array:
+def snapped(picture: Picture, sketch: Sketch, labels: Array) -> Array:
     """Enlarge the labels of a sketch's cells, so that their borders follow the picture's own edges."""
     backend, out = picture.backend, picture.backend.xp.empty(picture.shape, np.int32)
     down, across = (

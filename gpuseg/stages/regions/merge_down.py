@@ -4,21 +4,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from gpuseg.backend import Array, Backend
 from gpuseg.checks import whole_number
 from gpuseg.inputs import Picture
 from gpuseg.inputs.picture import without_constant_channels
-from gpuseg.stages.filters.cues import find_cues
-from gpuseg.stages.filters.sketch import CELLS, sketch_of
+from gpuseg.stages.filters.cues import MOST_LEVELS, find_cues
+from gpuseg.stages.filters.sketch import Sketch
 from gpuseg.stages.merging.lookup import lookup
-from gpuseg.stages.regions.leaves import present_pixels, subdivided
-from gpuseg.stages.regions.merge_tree import merge_regions
-from gpuseg.stages.regions.region_graph import region_graph
+from gpuseg.stages.regions.leaves import MIN_SIZE, present_pixels, sketch_for
+from gpuseg.stages.regions.merge_costs import object_cost
+from gpuseg.stages.regions.merge_tree import root_labels
+from gpuseg.stages.regions.merger import merged_to
+from gpuseg.stages.regions.region_graph import RegionGraph, region_graph
+from gpuseg.stages.regions.splitting import at_least
 
 FINENESSES = (1, 1 / 4, 1 / 16, 1 / 64)
-CELLS_PER_SEGMENT = 100  # many small segments are judged on a finer sketch
+FINEST_LEVELS, FINEST_CELLS = 4, 4 * 4096  # these levels judge all pairs of regions in a picture of up to this size
 
 #: Makes ``int32`` labels of connected regions: from 1 in raster order, and 0 where left out. It is given a number
 #: that falls from 1, by which to multiply whatever parameters make its regions large.
@@ -32,51 +33,48 @@ def merge_down(
 
     Every device gives the same labels. ``n_segments`` is checked here, and ``connectivity`` is that of ``finer``.
     """
-    backend, connectivity = picture.backend, connectivity or len(picture.shape)
+    backend = picture.backend
     with backend.active():
         n_segments = check_n_segments(picture, n_segments)
-        labels, found = enough_regions(backend, finer, n_segments, connectivity)
-        groups = np.arange(found, dtype=np.int32)
-        if found > n_segments:
-            cues = find_cues(backend, sketch_of(without_constant_channels(picture), sketch_cells(n_segments)).planes)
-            graph, _ = region_graph(backend, labels, cues, connectivity, spacing=picture.spacing)
-            groups = merge_regions(graph, n_segments).groups()
-        return paint_groups(backend, labels, groups, start_label)
+        labels = enough_regions(backend, finer, n_segments)
+        if (found := int(labels.max())) <= n_segments:  # host sync: one count
+            return lookup(backend, root_labels(backend, backend.xp.arange(found + 1, dtype="i4"), start_label), labels)
+        picture = without_constant_channels(picture)
+        graph = graph_of(picture, sketch_for(picture, MIN_SIZE), labels, connectivity)
+        return merged_to(backend, labels, graph, object_cost(), n_segments, start_label)
+
+
+def graph_of(
+    picture: Picture, sketch: Sketch, labels: Array, connectivity: int | None = None, boundaries: Array | None = None
+) -> RegionGraph:
+    """Return the graph of a picture's regions, with the cues of its sketch. The labels may be those of the sketch."""
+    cells = sketch.planes.shape[1:]
+    steps = [step * length / count for step, length, count in zip(picture.spacing, picture.shape, cells, strict=True)]
+    levels = FINEST_LEVELS + max(math.ceil(math.log(math.prod(cells) / FINEST_CELLS, 4)), 0)
+    cues = find_cues(picture.backend, sketch.planes, steps, min(levels, MOST_LEVELS))
+    spacing = picture.spacing if labels.shape == picture.shape else steps
+    return region_graph(picture.backend, labels, cues, connectivity or labels.ndim, spacing, boundaries)
 
 
 def check_n_segments(picture: Picture, n_segments: Any) -> int:
     """Refuse more segments than pixels. If no pixel is present, any number gives no region."""
     n_segments = whole_number("n_segments", n_segments, least=1)
-    pixels = 0 if picture.complete else int(present_pixels(picture).sum())  # host sync: one count
-    if n_segments > (pixels := pixels or math.prod(picture.shape)):
+    if n_segments > (pixels := count_present(picture) or math.prod(picture.shape)):
         raise ValueError(f"n_segments={n_segments} is more than the image has pixels; give at most {pixels}")
     return n_segments
 
 
-def sketch_cells(n_segments: int | None) -> int:
-    return max(CELLS, CELLS_PER_SEGMENT * (n_segments or 1))
+def count_present(picture: Picture) -> int:
+    return math.prod(picture.shape) if picture.complete else int(present_pixels(picture).sum())  # host sync: one count
 
 
-def enough_regions(backend: Backend, finer: Finer, wanted: int, connectivity: int) -> tuple[Array, int]:
-    """Return labels with at least ``wanted`` regions, or one a pixel, or none; and their number.
+def enough_regions(backend: Backend, finer: Finer, wanted: int) -> Array:
+    """Return labels with at least ``wanted`` regions, or none if no pixel is present.
 
-    Where ``finer`` cannot make enough, as on a flat image, its regions are split along ever finer grids.
+    Where ``finer`` cannot make enough, as on a flat image, its regions are split along a grid.
     """
     for fineness in FINENESSES:
         labels = finer(fineness)
-        if (found := int(labels.max())) >= wanted or not found:  # host sync: one count
-            return labels, found
-    pieces, side = labels, max(labels.shape)
-    while found < wanted and side > 1:
-        side = (side + 1) // 2
-        if side == 1 or 2 * math.prod(-(-length // side) for length in labels.shape) >= wanted:
-            pieces = subdivided(backend, labels, side, connectivity)
-            found = int(pieces.max())  # host sync: one count
-    return pieces, found
-
-
-def paint_groups(backend: Backend, labels: Array, groups: np.ndarray, start_label: int) -> Array:
-    """Give region ``i + 1`` the label ``start_label + groups[i]``, and region 0 the one before ``start_label``."""
-    table = np.concatenate([[-1], groups]).astype(np.int64) + start_label
-    table = table.astype(np.int32) if table.max() <= np.iinfo(np.int32).max else table
-    return lookup(backend, backend.adopt(table), labels)
+        if not 0 < int(labels.max()) < wanted:  # host sync: one count
+            return labels
+    return at_least(backend, labels, wanted)

@@ -1,64 +1,57 @@
-"""Merging the nodes of a region graph, cheapest pair first. All of this is on the host."""
+"""The merges of a region graph in order of height, and what can be read from them. It stays on the device."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.stages.regions.region_graph import RegionGraph
+from gpuseg.backend import Array, Backend
+from gpuseg.backend.sources import constant
+from gpuseg.stages.merging.forest import Forest, find_regions, raster_labels
 
-STRENGTH_POWER = 2  # a border's strong stretches count for more than their length
-LEAST_STRENGTH = 0.01  # where there is no evidence at all, the smallest regions merge first
-
-
-class Price(NamedTuple):
-    """A merge costs ``strength * unlikeness ** a * size ** b / contact ** c * exp(d * step in roughness)``.
-
-    Unlikeness is the squared Hellinger distance of the histograms. Size is ``n m / (n + m)``, as a share of the
-    image. Contact is the border's share of the shorter perimeter, so that a region joins the one that enfolds it.
-    """
-
-    unlike_power: float = 0.55
-    unlike_floor: float = 0.001
-    size_power: float = 0.37
-    contact_power: float = 0.25
-    contact_floor: float = 0.02
-    rough_rate: float = 0.7
+PRICE_STEPS, PRICE_ZERO = (constant("merge_round.cuh", name) for name in ("PRICE_STEPS", "PRICE_ZERO"))
 
 
-PRICE = Price()
+class MergeTree(NamedTuple):
+    """Leaves are numbered from 1. Any first few merges leave regions that are connected."""
+
+    backend: Backend
+    #: ``int32``: the leaf whose region each leaf's region joined, or itself.
+    parent: Array
+    #: The leaves that joined another, lowest merge first.
+    order: Array
+    #: ``int32``: each merge's price, or that of a merge inside its regions if that is higher, in the kernels' steps.
+    heights: Array
+    #: The pixels of each leaf's region when it joined another. They rise along every path to a root.
+    sizes: Array
+
+    @property
+    def leaves(self) -> int:
+        return len(self.parent) - 1
+
+    def labels(self, merges: int, start_label: int = 1) -> Array:
+        """Return each leaf's label after this many merges, in order of the regions' first leaves."""
+        chosen = self.order[: max(merges, 0)]
+        parent = self.backend.xp.arange(len(self.parent), dtype=np.int32)
+        parent[chosen] = self.parent.take(chosen)
+        return root_labels(self.backend, parent, start_label)
+
+    def joined_by(self, pairs: Array) -> Array:
+        """Return the merge that brings together each ``(n, 2)`` pair of different leaves of one tree."""
+        xp = self.backend.xp
+        merge_of = xp.zeros(len(self.parent), np.int32)
+        merge_of[self.order] = xp.arange(len(self.order), dtype=np.int32)
+        last, left, (a, b) = xp.zeros(len(pairs), np.int32), xp.arange(len(pairs)), pairs.T
+        while len(left):  # a path has at most about 31 steps, as a region joins one that is no smaller
+            a_is_lower = self.sizes.take(a) < self.sizes.take(b)
+            lower, b = xp.where(a_is_lower, a, b), xp.where(a_is_lower, b, a)
+            last[left], a = xp.maximum(last.take(left), merge_of.take(lower)), self.parent.take(lower)
+            apart = self.backend.flatnonzero((a != b) & (a != lower))  # host sync: one count
+            left, a, b = left.take(apart), a.take(apart), b.take(apart)
+        return last
 
 
-class Merges(NamedTuple):
-    nodes: int
-    #: ``(merges, 2) int32``: the least node of each of the two regions, the lesser first.
-    pairs: np.ndarray
-    #: The logarithm of the highest price paid up to each merge.
-    height: np.ndarray
-    #: The merge that closed each edge, or -1.
-    closed_by: np.ndarray
-
-    def groups(self, merges: int | None = None) -> np.ndarray:
-        """Return each node's ``int32`` group after this many merges, from 0 in order of the groups' first nodes."""
-        node = np.arange(self.nodes)
-        parent = node.copy()
-        parent[self.pairs[:merges, 1]] = self.pairs[:merges, 0]
-        return (np.cumsum(parent == node, dtype=np.int32) - 1).take(_roots(parent))
-
-
-def merge_regions(graph: RegionGraph, n_regions: int = 1) -> Merges:
-    """Merge until ``n_regions`` are left, or none are neighbours."""
-    from gpuseg.stages.regions.greedy import merge_greedily  # imports Numba
-
-    nodes = len(graph.size)
-    evidence = graph.length * (graph.strength + LEAST_STRENGTH) ** STRENGTH_POWER
-    arrays = graph.ends, graph.length.copy(), evidence, graph.size.copy(), graph.histograms.copy()
-    pairs, paid, part_of, closed_by = merge_greedily(
-        *arrays, graph.roughness(), tuple(PRICE), max(nodes - n_regions, 0)
-    )
-    return Merges(nodes, pairs, np.maximum.accumulate(paid), closed_by.take(_roots(part_of)))
-
-
-def _roots(parent: np.ndarray) -> np.ndarray:
-    while not np.array_equal(above := parent.take(parent), parent):
-        parent = above
-    return parent
+def root_labels(backend: Backend, parent: Array, start_label: int = 1) -> Array:
+    """Return each node's label in a forest, in order of the trees' first nodes. Node 0 is left out."""
+    every = backend.xp.arange(len(parent), dtype=np.int32)
+    regions = find_regions(backend, Forest(parent.copy(), backend.xp.minimum(every, 1), None), every)
+    return raster_labels(backend, regions.first, start_label).take(regions.of_node)

@@ -11,14 +11,15 @@ from gpuseg.backend.room import has_room
 from gpuseg.boxes import Box, moved, with_neighbours
 from gpuseg.checks import number, one_of, positive_number
 from gpuseg.inputs import Picture
-from gpuseg.stages.filters.cues import colour_planes, find_cues
+from gpuseg.stages.filters.cues import RATIO_STEPS, colour_planes, find_cues, without_equal_colours
 from gpuseg.stages.filters.resampling import enlarge, soften
 from gpuseg.stages.filters.sketch import sketch_of
 from gpuseg.stages.merging.grid import Offset
-from gpuseg.stages.regions.leaves import present_pixels
+from gpuseg.stages.regions.leaves import FEWEST_CELLS, present_pixels
 
 AFFINITIES = ("contour", "gaussian")
 COLOUR_SIGMA = 1.0
+LEVEL_WEIGHTS = (0.5, 0.17, 0.33)  # of local contrast, from the finest level of the cues up
 COLOUR_SHARPNESS, CONTOUR_SHARPNESS, LEAST_AFFINITY = 4.0, 4.0, 1e-8
 LEAST_MEAN_STEP, LEAST_MEAN_CONTRAST = 0.01, 0.001  # a flat image's rounding errors are no evidence
 BYTES_PER_LINK = 36
@@ -128,12 +129,14 @@ def _gaussian(picture: Picture, options: PixelOptions) -> Any:
 def _contour(picture: Picture, present: Array) -> Any:
     """The affinity that falls with the step in colour, and with the strongest contrast on the line between."""
     backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
-    sketch = sketch_of(picture)
-    cues = find_cues(backend, sketch.planes)
-    contrast = enlarge(backend, cues.contrast, shape)[0]
-    is_whole = sketch.planes.shape[1:] == shape
-    colours = cues.planes[:-1] if is_whole else colour_planes(backend, sketch_of(picture, math.inf).planes)[0]
-    colours = soften(backend, colours, COLOUR_SIGMA)
+    sketch = sketch_of(picture, FEWEST_CELLS)
+    cues, contrast = find_cues(backend, sketch.planes, (1,) * len(shape), len(LEVEL_WEIGHTS)), None
+    for level, weight in reversed(list(enumerate(LEVEL_WEIGHTS))):
+        here = cues.level(level)[None, ..., 0].astype(np.float32, order="C") * np.float32(weight / RATIO_STEPS)
+        contrast = here if contrast is None else here + enlarge(backend, contrast, here.shape[1:])
+    contrast = enlarge(backend, contrast, shape)[0]
+    planes = sketch.planes if cues.shape == shape else sketch_of(picture).planes
+    colours = soften(backend, colour_planes(backend, without_equal_colours(planes)), COLOUR_SIGMA)
 
     def totals(box: Box) -> list[float]:
         """Return the sum of the steps in colour and their number, and the same for contrast."""

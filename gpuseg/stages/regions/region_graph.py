@@ -1,211 +1,229 @@
-"""What is known of labelled regions and their borders. The device sums it up, and the small result is on the host."""
+"""The region adjacency graph of some labels, with the sums that describe its regions and their borders.
+
+All of it stays on the device. Its sums are of integers, so they are the same in any order.
+``kernels/region_sums.cuh`` gives their columns.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.backend import Array, Backend
-from gpuseg.backend.devices import CPU
-from gpuseg.stages.filters.cues import CHROMA_GAIN, Cues
+from gpuseg.backend.sources import constant
+from gpuseg.stages.filters.cues import CELL_CUES, CHROMA_GAIN, VALUE_STEPS, Cues, band_share
 from gpuseg.stages.filters.resampling import nearest
-from gpuseg.stages.merging.forest import find_regions, singletons
-from gpuseg.stages.regions.borders import Crossings, crossings, distinct_pairs, region_sums
+from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.regions.borders import Crossings, crossings, distinct_pairs, region_sizes, region_sums
+from gpuseg.stages.regions.merge_tree import root_labels
 
-UNIT = 256  # cues are added up as whole numbers of 1 / UNIT
-BINS = 24
+SIZE, CELLS, CELL_SUMS, BINS, JOINT_BINS, LENGTH, GIVEN, LEVEL_SUMS, LEVEL_CUES = (
+    constant("region_sums.cuh", name)
+    for name in ("SIZE", "CELLS", "CELL_SUMS", "BINS", "JOINT_BINS", "LENGTH", "GIVEN", "LEVEL_SUMS", "LEVEL_CUES")
+)
 BAND_RANGE, CHROMA_RANGE, TEXTURE_RANGE = (0, 255), (-127 * CHROMA_GAIN, 153 * CHROMA_GAIN), (0, 96)
-TEXTURE_SHARE = 0.35  # of a histogram; the rest is colour
-
-#: The weights of local contrast, prominence and the step in colour across a border, and their means in photographs.
-CUE_WEIGHTS, TYPICAL_CUES = np.array([0.48, 0.3, 0.22]), np.array([1.05, 0.85, 22.0])
-#: A cue is divided by its mean in this image to this power, and by its typical mean to the rest.
-ADAPTATION = 0.25
+#: The centres of the joint histogram's bins, in lightness and in each chroma. Colours crowd near grey.
+JOINT_CENTRES = (20, 75, 128, 180, 235), (-90, -20, 20, 120), (-130, -45, 0, 45, 110, 220)
+FACE_STEPS = 16  # a face of a cube with a pixel's volume has this area
+MOST_PARTS = 16  # of the borders, for threads; each part costs a look at every crossing
+GIVEN_STEPS = 1 << 12  # a caller's strengths, from 0 to 1, are added up in these steps
 
 
 class RegionGraph(NamedTuple):
-    """NumPy arrays. Node ``i`` is the region labelled ``i + 1``."""
+    """Region ``i`` is the one labelled ``i``. Region 0 holds the pixels that are left out, and borders on none.
 
-    #: ``(edges, 2) int32``, the lesser node first.
-    ends: np.ndarray
-    #: ``float64``: how many pairs of pixels face each other across each border, each counted by its face's area.
-    length: np.ndarray
-    #: ``float64``: the mean evidence for a boundary along each border. It is about 1 on an ordinary one.
-    strength: np.ndarray
-    #: ``float64`` pixels.
-    size: np.ndarray
-    #: ``(nodes, bins) float32``: the histograms of all planes side by side. A row adds up to the region's size.
-    histograms: np.ndarray
-    #: The pixels on a cut across a square, or cube, of the image's size. Borders grow with it.
-    girth: float = 1.0
+    The graphs of several images, laid end to end, are merged as one with the result that each would have alone.
+    """
 
-    def relative(self, values: np.ndarray, most: float = math.inf) -> np.ndarray:
-        """Divide the edges' values by their mean along all borders, unless that is 0, or by ``most`` if it is less."""
-        total = (values * self.length).sum()
-        return values / min(total / self.length.sum(), most) if total else values
+    #: ``(borders, 2) int32``.
+    ends: Array
+    #: ``int64``, a row for each border, and two for each region.
+    border_sums: Array
+    sums: Array
+    outlines: Array
+    #: ``int32``, a row for each region.
+    histograms: Array
+    #: For each region, the pixels present in its image, as ``float64``; and a ``uint32`` that settles ties.
+    frame: Array
+    keys: Array
+    #: Of the cues. A graph without cues has none of either.
+    levels: int
+    lights: int
+    is_volume: bool
+    #: As ``kernels/describe_borders.cu`` lists them.
+    measures: Array
 
-    def unlikeness(self) -> np.ndarray:
-        """Return the Hellinger distance across each edge, up to a factor."""
-        roots = np.sqrt(self.histograms / self.size[:, None].astype(np.float32))
-        return np.linalg.norm(roots[self.ends[:, 0]] - roots[self.ends[:, 1]], axis=1).astype(np.float64)
+    @property
+    def planes(self) -> int:
+        return (self.sums.shape[1] - CELL_SUMS - CELL_CUES) // 2
 
-    def roughness(self) -> np.ndarray:
-        """Return each region's total of the texture plane, whose range counts as 1."""
-        return (self.histograms[:, -BINS:] * np.linspace(0, 1 / TEXTURE_SHARE, BINS)).sum(axis=1)
-
-    def condensed(self, group: np.ndarray) -> "RegionGraph":
-        """Return the graph between groups of nodes, which are ``int32`` and consecutive from 0."""
-        from scipy.sparse import csr_array
-
-        ends, groups = group.take(self.ends), int(group.max()) + 1
-        kept = np.flatnonzero(ends[:, 0] != ends[:, 1])
-        ends, edge_of = distinct_pairs(CPU, ends[kept], groups)
-        length = np.bincount(edge_of, self.length[kept]).astype(np.float64)
-        strength = np.bincount(edge_of, (self.length * self.strength)[kept]) / length
-        members = csr_array((np.ones(len(group), np.float32), group, np.arange(len(group) + 1))).T
-        return RegionGraph(ends, length, strength, np.bincount(group, self.size), members @ self.histograms, self.girth)
-
-
-class Borders(NamedTuple):
-    """Where the edges of a region graph lie. These arrays stay on the device."""
-
-    #: ``(crossings, 2) int32`` positions in raster order.
-    pixels: Array
-    #: Each crossing's edge.
-    edge: Array
+    def mean_colours(self) -> Array:
+        """Return each region's mean in each plane but texture, as ``float64``."""
+        return self.sums[:, CELL_SUMS + CELL_CUES :][:, : self.planes - 1] / self.sums[:, CELLS, None].clip(1, None)
 
 
 def region_graph(
     backend: Backend,
     labels: Array,
-    cues: Cues,
+    cues: Cues | None,
     connectivity: int,
+    spacing: Sequence[float],
     boundaries: Array | None = None,
-    spacing: Sequence[float] = (1.0,),
-) -> tuple[RegionGraph, Borders]:
-    """Describe ``int32`` regions, labelled from 1 with none absent. A map of ``boundaries`` replaces the cues' own.
+    groups: Array | None = None,
+) -> RegionGraph:
+    """Describe ``int32`` regions, labelled from 1 with none absent. ``boundaries`` is a caller's map, from 0 to 1.
 
     Regions are neighbours if they share a side. A diagonal counts only where nothing else links its two ends.
+    Given each region's group, only those of one group are neighbours.
     """
-    xp, regions = backend.xp, int(labels.max())  # host sync: one count
-    found = crossings(backend, labels, 1)
-    size = CPU.adopt(region_sums(backend, labels, regions + 1, xp.empty((0, labels.size), np.int32))[:, 0])
-    ends, edge = distinct_pairs(backend, found.regions, regions + 1)
-    if connectivity > 1 and size[0]:
-        found = _with_bridges(backend, labels, connectivity, found, CPU.adopt(ends), regions)
-        ends, edge = distinct_pairs(backend, found.regions, regions + 1)
+    xp, regions = backend.xp, int(labels.max()) + 1  # host sync: one count
+    planes, levels, lights = (cues.planes, len(cues.halvings), cues.lights) if cues else (0, 0, 0)
+    sums = xp.zeros((regions, CELL_SUMS + CELL_CUES + 2 * planes), np.int64)
+    histograms = xp.zeros((regions, planes * BINS + JOINT_BINS * (planes > lights + 1)), np.int32)
+    bits = 3 if labels.size < 1 << 28 else 0  # a cell's shares in a histogram, whose totals have 31 bits
 
-    cells = _cells_across(backend, found.pixels, labels.shape, cues.planes.shape[1:])
-    if boundaries is None:
-        values = _cues_across(backend, cues, cells, found.regions[:, 0] < found.regions[:, 1])
-    else:
-        values = xp.maximum(boundaries.take(found.pixels[:, 0]), boundaries.take(found.pixels[:, 1]))[None] * UNIT
-    values = xp.rint(values * UNIT).astype(np.int32)
-    if max(spacing) == 1:
-        sums = CPU.adopt(region_sums(backend, edge, len(ends), values))  # host sync
-    else:
-        sums = _sums_by_area(backend, Borders(found.pixels, edge), len(ends), values, labels.shape, spacing)
-    length, size = sums[:, -1].astype(np.float64), size[1:].astype(np.float64)
-    means = sums[:, :-1] / (UNIT * length[:, None])
+    def count_cells() -> None:
+        sums[:, SIZE] = region_sizes(backend, labels, regions)
+        if cues:
+            _sum_cells(backend, _at_cells(backend, labels, cues.shape), cues.level(0), lights, bits, sums, histograms)
 
-    histograms = _histograms(backend, labels, cues, size, found.regions, cells)
-    graph = RegionGraph(
-        CPU.adopt(ends) - np.int32(1), length, length, size, histograms, size.sum() ** (1 - 1 / labels.ndim)
-    )
-    strength = _strength(means, length, cues.shares[:-1]) if boundaries is None else graph.relative(means[:, 0])
-    return graph._replace(strength=strength), Borders(found.pixels, edge)
+    def find_borders() -> tuple[Crossings, Array, Array]:
+        found = _crossings_within(backend, labels, 1, groups)
+        return found, *distinct_pairs(backend, found.regions, regions)
+
+    jobs: list[Callable[[], Any]] = [find_borders, count_cells]
+    found, ends, border = backend.map(lambda job: job(), jobs)[0]
+    may_be_apart = connectivity > 1 and (groups is not None or int(sums[0, SIZE]))  # host sync: one count
+    if may_be_apart and (more := _with_bridges(backend, labels, connectivity, groups, found, ends, regions)):
+        found, (ends, border) = more, distinct_pairs(backend, more.regions, regions)
+    if cues and cues.shape != labels.shape:
+        _sum_missed_cells(backend, found, labels.shape, cues, bits, sums, histograms)
+    border_sums = _sum_borders(backend, found, border, len(ends), labels.shape, spacing, cues)
+    ratio, given = math.prod(cues.shape) / labels.size if cues else 1.0, 1.0
+    if boundaries is not None:
+        strengths = xp.maximum(boundaries.take(found.pixels[:, 0]), boundaries.take(found.pixels[:, 1]))
+        totals = region_sums(backend, border, len(ends), xp.rint(strengths[None] * GIVEN_STEPS).astype(np.int32))
+        border_sums[:, GIVEN] = totals[:, 0] * border_sums[:, LENGTH] // totals[:, 1]
+        given = int(totals[:, 0].sum()) / max(len(border), 1) or 1.0  # host sync: their mean along all borders
+
+    unsigned = xp.ascontiguousarray(border_sums[:, : LEVEL_SUMS + levels * LEVEL_CUES])
+    outlines = xp.zeros((regions, unsigned.shape[1]), np.int64)
+    for side in xp.ascontiguousarray(ends.T):
+        backend.launch("add_rows", unsigned.size, unsigned.shape[1], side, unsigned, outlines)
+
+    measures = backend.adopt(np.array([ratio, FACE_STEPS, band_share(lights), given, 1 << bits], np.float64))
+    frame = xp.zeros(regions) + sums[1:, SIZE].sum()
+    keys = xp.arange(regions, dtype=np.uint32) * np.uint32(2654435761)
+    is_volume = sum(length > 1 for length in labels.shape) == 3
+    return RegionGraph(ends, border_sums, sums, outlines, histograms, frame, keys, levels, lights, is_volume, measures)
 
 
-def linked_groups(nodes: int, ends: np.ndarray) -> np.ndarray:
-    """Return the connected piece of each node of a graph on the host, in order of the pieces' first nodes."""
-    forest, every = singletons(CPU, np.ones(nodes, np.int32)), np.arange(nodes, dtype=np.int32)
-    CPU.launch("join_pairs", len(ends), np.ascontiguousarray(ends, np.int32), forest.parent)
-    return find_regions(CPU, forest, every).of_node - 1  # on a CPU, a piece's root is its first node
+def linked_labels(backend: Backend, regions: int, ends: Array) -> Array:
+    """Label the connected components of a graph, from 1 in order of their first regions. Region 0 is left out."""
+    parent = backend.xp.arange(regions, dtype=np.int32)
+    backend.launch("join_pairs", len(ends), backend.xp.ascontiguousarray(ends, np.int32), parent)
+    return root_labels(backend, parent)
 
 
-def _sums_by_area(
-    backend: Backend, borders: Borders, edges: int, values: Array, shape: tuple[int, ...], spacing: Sequence[float]
-) -> np.ndarray:
-    """Like :func:`region_sums`, with each crossing weighted by its face's area, where a pixel's volume is 1."""
-    step, axes = borders.pixels[:, 1] - borders.pixels[:, 0], len(shape)
-    group = borders.edge * np.int32(axes)
-    for axis in range(1, axes):
-        group += (step < math.prod(shape[axis:])).astype(np.int32)
-    sums = CPU.adopt(region_sums(backend, group, edges * axes, values))  # host sync
-    areas = math.prod(spacing) ** (1 / axes) / np.array(spacing)
-    return (sums.reshape(edges, axes, len(values) + 1) * areas[:, None]).sum(axis=1)
+def _crossings_within(backend: Backend, labels: Array, connectivity: int, groups: Array | None) -> Crossings:
+    found = crossings(backend, labels, connectivity)
+    if groups is None:
+        return found
+    sides = lookup(backend, groups, found.regions)
+    kept = backend.flatnonzero(sides[:, 0] == sides[:, 1])  # host sync: one count
+    return Crossings(*(array.take(kept, axis=0) for array in found))
 
 
 def _with_bridges(
-    backend: Backend, labels: Array, connectivity: int, sides: Crossings, ends: np.ndarray, regions: int
-) -> Crossings:
-    """Add the diagonal crossings between parts of the image that no side joins."""
-    xp, piece = backend.xp, linked_groups(regions + 1, ends)
-    if piece.max() <= 1:  # piece 0 is what is left out
-        return sides
-    every = crossings(backend, labels, connectivity)
-    pieces = backend.adopt(piece).take(every.regions)
-    bridges = xp.flatnonzero(pieces[:, 0] != pieces[:, 1])  # host sync: one count
+    backend: Backend,
+    labels: Array,
+    connectivity: int,
+    groups: Array | None,
+    sides: Crossings,
+    ends: Array,
+    regions: int,
+) -> Crossings | None:
+    """Add the diagonal crossings between parts of the image that no side joins, if there are such parts."""
+    xp, part = backend.xp, linked_labels(backend, regions, ends)
+    if int(part.max()) <= 1:  # host sync: one count
+        return None
+    every = _crossings_within(backend, labels, connectivity, groups)
+    sides_of = lookup(backend, part, every.regions)
+    bridges = xp.flatnonzero(sides_of[:, 0] != sides_of[:, 1])  # host sync: one count
     return Crossings(*(xp.concatenate([old, new.take(bridges, axis=0)]) for old, new in zip(sides, every, strict=True)))
 
 
-def _cells_across(backend: Backend, pixels: Array, shape: tuple[int, ...], cells: tuple[int, ...]) -> Array:
-    """Return, for each crossing, the two cells whose centres lie either side of it."""
-    if shape == cells:
-        return pixels
-    found, stride = backend.xp.zeros(pixels.shape, np.int64), 1
-    for length, count in zip(reversed(shape), reversed(cells), strict=True):
-        rest = pixels // length
-        place, pixels = (pixels - rest * length).astype(np.int64), rest
-        middle, step = (place[:, 0] + place[:, 1] + 1) * count, (place[:, 1] - place[:, 0]) * length
-        found[:, 0] += ((middle - step) // (2 * length)).clip(0, count - 1) * stride
-        found[:, 1] += ((middle + step) // (2 * length)).clip(0, count - 1) * stride
-        stride *= count
-    return found
-
-
-def _cues_across(backend: Backend, cues: Cues, cells: Array, rising: Array) -> Array:
-    """Return each crossing's contrast and prominence, and its step in each colour towards the greater label."""
-    xp = backend.xp
-    near, far = xp.where(rising, cells[:, 0], cells[:, 1]), xp.where(rising, cells[:, 1], cells[:, 0])
-    near, far = near.astype(np.int64, copy=False), far.astype(np.int64, copy=False)
-    colours = cues.planes[:-1].reshape(len(cues.planes) - 1, -1)
-    means = [(cue.take(near) + cue.take(far))[None] * 0.5 for cue in (cues.contrast, cues.prominence)]
-    return xp.concatenate([*means, colours.take(far, axis=1) - colours.take(near, axis=1)])
-
-
-def _strength(means: np.ndarray, length: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
-    """Combine the cues' means. Steps are added with their signs, so those within a texture cancel."""
-    cues = np.column_stack([means[:, :2], np.sqrt((means[:, 2:] ** 2 * shares).sum(axis=1))])
-    in_image = (cues * length[:, None]).sum(axis=0) / max(length.sum(), 1)
-    usual = TYPICAL_CUES * np.maximum(in_image / TYPICAL_CUES, 1e-3) ** ADAPTATION
-    return (cues * (CUE_WEIGHTS / usual)).sum(axis=1)
-
-
-def _histograms(backend: Backend, labels: Array, cues: Cues, size: np.ndarray, beside: Array, cells: Array) -> Array:
-    """Count the cells whose centres each region holds, or if it holds none, the ``cells`` that are ``beside`` it."""
-    xp, planes = backend.xp, cues.planes
-    bands = len(planes) - 1
-    ranges = np.array(
-        [*([BAND_RANGE, CHROMA_RANGE, CHROMA_RANGE] if bands == 3 else [BAND_RANGE] * bands), TEXTURE_RANGE]
-    )
-    low, scale = (backend.adopt(row.astype(np.float32)) for row in (ranges[:, 0], (BINS - 1) / np.ptp(ranges, axis=1)))
-    counts = xp.zeros((len(size) + 1, len(planes), BINS), np.int32)
-
-    def count(region: Array, values: Array) -> None:
-        backend.launch("count_bins", region.size, region, values, len(values), low, scale, BINS, counts)
-
-    sampled = labels
-    for axis, (length, shorter) in enumerate(zip(labels.shape, planes.shape[1:], strict=True)):
+def _at_cells(backend: Backend, labels: Array, cells: tuple[int, ...]) -> Array:
+    """Return the label at the centre of each cell of a coarser grid."""
+    for axis, (length, shorter) in enumerate(zip(labels.shape, cells, strict=True)):
         if shorter != length:
-            sampled = sampled.take(backend.adopt(nearest(shorter, length)), axis=axis)
-    count(sampled, planes)
-    if sampled is not labels:
-        missed = xp.flatnonzero((~counts[:, 0].any(axis=1)).take(beside))  # host sync: one count
-        count(beside.take(missed), planes.reshape(len(planes), math.prod(planes.shape[1:])).take(cells.take(missed), 1))
+            labels = labels.take(backend.adopt(nearest(shorter, length)), axis=axis)
+    return labels
 
-    found = CPU.adopt(counts[1:]).astype(np.float32)  # host sync: the histograms
-    found *= (size / np.maximum(found[:, 0].sum(axis=1), 1)).astype(np.float32)[:, None, None]
-    found *= np.array([(1 - TEXTURE_SHARE) / bands] * bands + [TEXTURE_SHARE], np.float32)[:, None]
-    return found.reshape(len(size), len(planes) * BINS)
+
+def _sum_cells(
+    backend: Backend, region: Array, cells: Array, lights: int, bits: int, sums: Array, histograms: Array
+) -> None:
+    planes = cells.shape[-1] - CELL_CUES
+    ranges = np.array([BAND_RANGE] * lights + [CHROMA_RANGE] * (planes - lights - 1) + [TEXTURE_RANGE]) * VALUE_STEPS
+    scale = ((BINS - 1) << (bits + 16)) / np.ptp(ranges, axis=1)
+    low, scale = (backend.adopt(np.rint(row).astype(np.int32)) for row in (ranges[:, 0], scale))
+    values = (np.arange(256) - 127.5) * 32 / VALUE_STEPS
+    joint = np.array([np.interp(values, centres, 16 * np.arange(len(centres))) for centres in JOINT_CENTRES], np.int32)
+    binning = low, scale, backend.adopt(joint), bits
+    backend.launch("sum_cells", region.size, region, cells, planes, *binning, sums, histograms, histograms.shape[1])
+
+
+def _sum_missed_cells(
+    backend: Backend, found: Crossings, shape: tuple[int, ...], cues: Cues, bits: int, sums: Array, histograms: Array
+) -> None:
+    """Describe each region that holds no cell's centre by the cells along its border."""
+    missed = backend.flatnonzero((sums[:, CELLS] == 0).take(found.regions))  # host sync: one count
+    pixel, cell = found.pixels.take(missed).astype(np.int64), 0
+    for axis, (length, shorter) in enumerate(zip(shape, cues.shape, strict=True)):
+        cell = cell * shorter + pixel // math.prod(shape[axis + 1 :]) % length * shorter // length
+    _sum_cells(backend, found.regions.take(missed), cues.cells.take(cell, axis=0), cues.lights, bits, sums, histograms)
+
+
+def _sum_borders(
+    backend: Backend,
+    found: Crossings,
+    border: Array,
+    borders: int,
+    shape: tuple[int, ...],
+    spacing: Sequence[float],
+    cues: Cues | None,
+) -> Array:
+    xp, lacking = backend.xp, 3 - len(shape)
+    cues = cues or Cues(xp.empty((0, CELL_CUES), np.int16), (), shape, 0)
+    levels, places = len(cues.halvings), backend.adopt(_cell_places(shape, cues._replace(cells=None)))
+    areas = np.maximum(np.rint(FACE_STEPS * math.prod(spacing) ** (1 / len(shape)) / np.array(spacing)), 1)
+    grid = backend.adopt(np.array([*(1,) * lacking, *shape, *(1,) * lacking, *areas], np.int64))
+    sums = xp.zeros((borders, LEVEL_SUMS + levels * (LEVEL_CUES + cues.planes)), np.int64)
+    # Each thread takes the crossings of its own borders, so no two add to one row.
+    parts = min(len(backend.bands(len(border), 8 * levels + 1)), MOST_PARTS, borders)
+
+    def add(part: int) -> None:
+        pixels, regions, own = *found, border
+        if parts > 1:
+            chosen = backend.flatnonzero((own >= borders * part // parts) & (own < borders * (part + 1) // parts))
+            pixels, regions, own = (array.take(chosen, axis=0) for array in (pixels, regions, own))
+        pixels = xp.where(regions[:, :1] < regions[:, 1:], pixels, pixels[:, ::-1])
+        backend.launch("sum_borders", len(own), pixels, own, grid, places, cues.cells, levels, cues.planes, sums)
+
+    backend.map(add, range(parts))
+    return sums
+
+
+@lru_cache(maxsize=16)
+def _cell_places(shape: tuple[int, ...], cues: Cues) -> np.ndarray:
+    """Return ``kernels/sum_borders.cu``'s table of the cells at each coordinate, and either side of its far face."""
+    shapes, tables = np.array(cues.shapes, np.int64).reshape(-1, len(shape)), []
+    for axis, (length, cells) in enumerate(zip(shape, cues.shape, strict=True)):
+        side = 2.0 ** np.array([level[axis] for level in cues.halvings])
+        centres = (np.arange(length)[:, None, None] + [[0.5], [1], [1]]) * cells / length / side + [[0], [-0.5], [0.5]]
+        places = np.floor(centres).astype(np.int64).clip(0, shapes[:, axis] - 1) * shapes[:, axis + 1 :].prod(axis=1)
+        tables.append(places if axis else places + np.array(cues.starts[:-1], np.int64))
+    return np.concatenate([np.zeros((3 - len(shape), 3, len(shapes)), np.int64), *tables])
