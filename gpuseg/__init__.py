@@ -22,20 +22,43 @@ device : "auto", "cpu", "cuda" or "cuda:N"
     "auto" is the image's GPU, else a usable GPU, else the CPU.
 """
 
-from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-from gpuseg import draw, graph, io, metrics, regions
+from gpuseg import io
 from gpuseg.backend.threads import get_threads, set_threads
-from gpuseg.batch import iter_segment, segment_batch
-from gpuseg.methods.feature_cut import feature_cut
+from gpuseg.lazy import lazy_names
 from gpuseg.methods.felzenszwalb import felzenszwalb
-from gpuseg.methods.hierarchy import Hierarchy, hierarchy
-from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
-from gpuseg.methods.normalized_cut import image_eigenvectors, normalized_cut
-from gpuseg.methods.superpixels import superpixels
-from gpuseg.shared_range import fit_range
-from gpuseg.tiled import segment_tiled
+
+if TYPE_CHECKING:
+    from gpuseg import cluster as cluster
+    from gpuseg import draw, graph, metrics, regions
+    from gpuseg.batch import iter_segment, segment_batch
+    from gpuseg.methods.feature_cut import feature_cut
+    from gpuseg.methods.hierarchy import Hierarchy, hierarchy
+    from gpuseg.methods.mean_shift import mean_shift, mean_shift_filter
+    from gpuseg.methods.normalized_cut import image_eigenvectors, normalized_cut
+    from gpuseg.methods.superpixels import superpixels
+    from gpuseg.shared_range import fit_range
+    from gpuseg.tiled import segment_tiled
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "batch": ["iter_segment", "segment_batch"],
+            "cluster": [],  # not in __all__, as it needs scikit-learn, which is optional
+            "draw": [],
+            "graph": [],
+            "methods.feature_cut": ["feature_cut"],
+            "methods.hierarchy": ["Hierarchy", "hierarchy"],
+            "methods.mean_shift": ["mean_shift", "mean_shift_filter"],
+            "methods.normalized_cut": ["image_eigenvectors", "normalized_cut"],
+            "methods.superpixels": ["superpixels"],
+            "metrics": [],
+            "regions": [],
+            "shared_range": ["fit_range"],
+            "tiled": ["segment_tiled"],
+        },
+    )
 
 __version__ = "0.1.0"
 
@@ -61,9 +84,3 @@ __all__ = [
     "set_threads",
     "superpixels",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name == "cluster":  # it needs scikit-learn, which is optional and slow to import
-        return import_module("gpuseg.cluster")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -92,3 +92,16 @@ def test_importing_loads_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "gpuseg" in loaded
     assert not heavy.intersection(loaded)
+
+
+def test_other_names_are_imported_on_first_use():
+    code = """
+import sys, gpuseg
+assert all({*package.__all__} <= {*dir(package)} for package in (gpuseg, gpuseg.io))
+gpuseg.felzenszwalb([[0, 9]], device="cpu")
+assert not {f"gpuseg.{name}" for name in ("batch", "graph", "regions", "tiled", "io.read", "io.write")} & {*sys.modules}
+from gpuseg import *
+from gpuseg.io import *
+assert callable(hierarchy) and callable(read_image) and regions.measure and not hasattr(gpuseg, "other")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -29,7 +29,7 @@ LAYERS = """
     boxes
     backend
     twins
-    backend.sources checks
+    backend.sources checks lazy
 """
 DEPTH = {part: depth for depth, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 ROOT = Path(gpuseg.__file__).parent
