@@ -1,7 +1,9 @@
 """Tables and polygons, from the library and from the command, as other programs read them."""
 
 import csv
+import itertools
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuseg import io, regions
 from gpuseg.cli import main
 from gpuseg.io import polygons
+from gpuseg.io.stamps import is_unchanged, read_stamp
 from gpuseg.regions import blocks
 from tests.pictures import scene
 
@@ -149,3 +152,46 @@ def test_the_command_measures_on_a_gpu(cupy):
     on_cpu, on_gpu = (read_csv(f"{device}/scene.tif.table.csv") for device in ("cpu", "cuda"))
     assert_allclose(*(np.array(table.pop("orientation"), float) for table in (on_cpu, on_gpu)))
     assert on_cpu == on_gpu
+
+
+def killed_at(rename, path, value, stamp):
+    """Write a table in a child, which dies before this one of its renames. Return whether it got that far."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] != 0
+    try:
+        count, replace = itertools.count(), Path.replace
+        Path.replace = lambda *paths: os._exit(1) if next(count) == rename else replace(*paths)
+        io.write_table(path, {"a": [value]}, stamp=stamp)
+    finally:
+        os._exit(0)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("renames", list(itertools.product(range(3), repeat=2)))
+def test_a_table_has_its_own_stamp_wherever_its_writers_are_killed(renames):
+    path = Path("a.csv")
+    io.write_table(path, {"a": [7]}, stamp="7")
+    for value, rename in enumerate(renames):
+        assert killed_at(rename, path, value, str(value))
+        stamp = read_stamp(path)
+        assert is_unchanged(path, stamp) and read_csv(path)["a"][0] == stamp.digest
+    io.write_table(path, {"a": [8]}, stamp="8")
+    assert [each.name for each in Path().glob(".a.csv*")] == [".a.csv.gpuseg"]
+
+
+@pytest.mark.parametrize("method", ["superpixels --n-segments 6", "hierarchy --n-segments 2,5"])
+def test_any_methods_tables_and_polygons_resume(method):
+    run(command := f"{method} in -o out --table --polygons")
+    tables = sorted(Path("out").glob("[!.]*.csv"))
+    assert len(tables) == 1 + method.count(",")
+    tables[-1].unlink()
+    before = {path: path.stat().st_mtime_ns for path in Path("out").glob("scene*")}
+    run(command)
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    for table in tables:
+        labels = tifffile.imread(str(table).replace(".table", "").replace(".csv", ".tif"))
+        areas = np.bincount(labels.ravel())[1:]
+        assert_array_equal(np.array(read_csv(table)["area"], float), areas)
+        shapes = read_polygons(str(table).replace(".table", ".polygons").replace(".csv", ".gpkg"))[1]
+        assert_allclose(np.sort(shapely.area(shapes)), np.sort(areas) * 900)

@@ -1,14 +1,15 @@
 """Put a file or a Zarr store in the place of another, whole or not at all, through links and with its mode."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from .errors import printable
-from .stamps import stamp_apart, stamp_holder
+from .stamps import stamp_apart, stamp_holder, stamps_beside
 from .stores import is_store
 from .temporary import publish_file, publish_folder, temporary_beside, temporary_file
 
@@ -64,21 +65,35 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def atomic_path(path: Path, stamp: str | None) -> Iterator[Path]:
     """Like :func:`atomic`, for a library that makes its own file, in a format whose stamp goes beside it."""
-    holder, path = stamp_holder(path), destination(path)
+    (settled, pending), named, path = stamps_beside(path), path, destination(path)
     mode = mode_to_keep(path)
     with temporary_beside(path) as folder:
         folder.mkdir(0o700)  # it also takes the library's journal
         data, mark = folder / f"data{path.suffix}", folder / "stamp"
         yield data
         set_mode(data, mode)
-        if stamp is not None:
-            with mark.open("x+b") as file:
-                stamp_apart(file, data, stamp)
-        publish_file(data, path)
-        if stamp is not None:
-            mark.replace(holder)
-        elif holder != path:
-            holder.unlink(missing_ok=True)
+        if stamp is None:
+            publish_file(data, path)
+            settled.unlink(missing_ok=True)
+            return pending.unlink(missing_ok=True)
+        with mark.open("x+b") as file:
+            stamp_apart(file, data, stamp)
+        _settle_stamp(named)  # that of a writer which was killed
+        try:
+            Path(shutil.copyfile(mark, folder / "pending")).replace(pending)
+            publish_file(data, path)
+        except BaseException:
+            _settle_stamp(named)
+            raise
+        mark.replace(settled)
+        pending.unlink(missing_ok=True)
+
+
+def _settle_stamp(path: Path) -> None:
+    """Let a pending stamp take its place if its table has, and else remove it."""
+    settled, pending = stamps_beside(path)
+    with suppress(FileNotFoundError):
+        pending.replace(settled) if stamp_holder(path) == pending else pending.unlink()
 
 
 @contextmanager

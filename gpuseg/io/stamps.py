@@ -3,13 +3,15 @@
 It is a line of text at the file's end, where one read finds it: a text chunk in a PNG, and in other formats, bytes
 after the data, which readers ignore. A program that saves the file anew drops it, or breaks its checksum.
 A Zarr store, which is a folder, holds a stamped list of its files. Tables and polygons can have nothing after their
-data, so their stamp is alone in a hidden file beside them.
+data, so their stamp is alone in a hidden file beside them. Two files cannot be renamed at once, so a new stamp is first
+put under a second name, where it counts as soon as the data match it.
 """
 
 import os
 import re
 import struct
 import zlib
+from contextlib import suppress
 from hashlib import file_digest
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -19,7 +21,7 @@ _STAMP = re.compile(rf"gpuseg\0({_DIGITS}) (\d+) (\d+)\n(?:.{{8}}IEND.{{4}})?\Z"
 _TAIL_BYTES = 160
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _BLOCK_BYTES = 1 << 20
-_LIST_NAME = ".gpuseg"
+_LIST_NAME, _PENDING = ".gpuseg", ".gpunew"
 _STAMPED_BESIDE = (".csv", ".parquet", ".gpkg", ".geojson")
 
 
@@ -52,8 +54,20 @@ def stamp_holder(path: Path) -> Path:
         return path / _LIST_NAME
     if not _is_stamped_beside(path):
         return path
+    settled, pending = stamps_beside(path)
+    with suppress(OSError):
+        if pending.is_file():
+            with pending.open("rb") as file:
+                stamp = _find_stamp(file)
+            if stamp and is_unchanged(path, stamp):
+                return pending
+    return settled
+
+
+def stamps_beside(path: Path) -> tuple[Path, Path]:
+    """Return the hidden files for a table's stamp, and for that of a table which is about to take its place."""
     real = Path(os.path.realpath(path))
-    return real.with_name(f".{real.name}{_LIST_NAME}")
+    return real.with_name(f".{real.name}{_LIST_NAME}"), real.with_name(f".{real.name}{_PENDING}")
 
 
 def _is_stamped_beside(path: Path) -> bool:
