@@ -190,3 +190,13 @@ def test_a_changed_file_of_an_ome_set_is_a_changed_input(companion):
     changes.write_bytes(changes.read_bytes().replace(b'PhysicalSizeZ="3"', b'PhysicalSizeZ="6"'))
     run("felzenszwalb 0.tif -o labels.tif")
     assert read_image("labels.tif").spacing == (6, 3, 3)
+
+
+@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+def test_a_folders_ome_set_is_segmented_once(companion):
+    save_ome_set(SERIES[0, :, 0].astype("u2"), companion)
+    save("other.tif", bands(1))
+    for _ in range(2):
+        run("felzenszwalb . -o out")
+        assert sorted(path.name for path in Path("out").iterdir()) == ["0.tif.tif", "other.tif.tif"]
+    assert_array_equal(read_image("out/0.tif.tif").pixels, gpuseg.felzenszwalb(read_image("1.tif"), device="cpu"))

@@ -10,6 +10,7 @@ from pathlib import Path
 from gpuseg.io.errors import one_line, printable
 from gpuseg.io.stamps import read_stamp
 from gpuseg.io.stores import is_store
+from gpuseg.io.tiff_metadata import ome_files
 
 SUFFIXES = frozenset(
     """
@@ -28,7 +29,7 @@ class Found:
     files: list[str] = field(default_factory=list)
     #: The files whose bands join those of the one picture, in order.
     stacked: list[str] = field(default_factory=list)
-    #: Files that are hidden, not pictures by their extension, or written by gpuseg.
+    #: Files that are hidden, not pictures by their extension, written by gpuseg, or later ones of an OME-TIFF set.
     ignored: int = 0
     #: Each input that could not be looked through, and a line that says why.
     problems: list[tuple[str, str]] = field(default_factory=list)
@@ -67,7 +68,8 @@ def find_pictures(inputs: Sequence[str]) -> Found:
                 found.ignored += 1
         if not pictures and _is_glob(text):
             found.problems.append((text, f"no picture matches {printable(text)}"))
-    found.root, found.files = Path(os.path.commonpath(roots)), sorted(files)
+    found.root, found.files = Path(os.path.commonpath(roots)), _first_of_each_set(sorted(files))
+    found.ignored += len(files) - len(found.files)
     if not (found.files or found.problems):
         found.problems.append((inputs[0], f"there is no picture in {', '.join(map(printable, inputs))}"))
     return found
@@ -79,6 +81,20 @@ def find_bands(inputs: Sequence[str]) -> Found:
     files = [file for part in parts for file in part.files]
     problems, ignored = [problem for part in parts for problem in part.problems], sum(part.ignored for part in parts)
     return Found(problems=problems) if problems else Found(parts[0].root, files[:1], files[1:], ignored)
+
+
+def _first_of_each_set(files: list[str]) -> list[str]:
+    """Keep one file of each OME-TIFF set, as any of them stands for the whole."""
+    firsts: dict[str | frozenset[str], str] = {}
+    for file in files:
+        others = ome_files(Path(file)) if len(files) > 1 and _may_be_ome(file) else []
+        members = frozenset(os.path.realpath(each) for each in [Path(file), *others] if others)
+        firsts.setdefault(members if len(members) > 1 else file, file)
+    return list(firsts.values())
+
+
+def _may_be_ome(file: str) -> bool:
+    return file.lower().endswith((".tif", ".tiff", ".tf8", ".btf")) and Path(file).is_file()
 
 
 def _is_folder(path: Path) -> bool:
