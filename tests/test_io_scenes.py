@@ -17,6 +17,8 @@ from rasterio.rpc import RPC
 
 import gpuseg
 from gpuseg.io import ImageFileError, open_image, read_image, write_image, write_labels
+from gpuseg.io.raster import without_nodata
+from gpuseg.io.read import made_of
 from tests.scenes import PLACE, QUADRANTS, bands, read_both_ways, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -388,3 +390,32 @@ def test_a_transparent_colour_beside_a_world_file():
     PIL.Image.fromarray(np.array([[[1, 2, 3], [1, 1, 1], [1, 2, 4]]], "u1")).save("a.png", transparency=(1, 2, 3))
     Path("a.pgw").write_text("2\n0\n0\n-2\n1\n1\n")
     assert read_image("a.png").mask.tolist() == [[False, True, True]]
+
+
+@pytest.mark.parametrize("is_still", [False, True])
+@pytest.mark.parametrize(("name", "world"), [("a.tif", "a.Tfw"), ("A.PNG", "a.pgw"), ("in/a.jpg", "in/a.jGw")])
+def test_sidecars_in_any_case(name, world, is_still):
+    Path("in").mkdir()
+    PIL.Image.fromarray(bands(1, "u1", 60)[0]).save(name)
+    Path(world).write_text("2\n0\n0\n-2\n1\n1\n")
+    if is_still:
+        os.utime(Path(name).parent, (0, 0))
+    assert assert_as_in_gdal(name).tags["transform"] == (2, 0, 0, 0, -2, 2)
+    assert made_of(name) == [Path(name), Path(world)]
+
+
+def test_a_mask_file_in_mixed_case():
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open(save("a.tif", bands(3)), "r+") as scene:
+        scene.write_mask(INSIDE)
+    Path("a.tif.msk").rename("a.tif.Msk")
+    assert_array_equal(assert_as_in_gdal("a.tif").mask, INSIDE)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i8", "f4"])
+@pytest.mark.parametrize("value", ["0", "-9999", "0.5", "nan", "inf"])
+def test_no_data_is_found_block_by_block(dtype, value, monkeypatch):
+    monkeypatch.setattr("gpuseg.io.raster._BLOCK_SAMPLES", 40)
+    samples = np.random.default_rng(0).integers(0, 2, (2, 7, 5, 3)).astype(dtype)
+    samples[1, :4] = 1
+    present = samples != float(value)
+    assert_array_equal(without_nodata(samples, value), present.any(-1) if dtype == "u1" else present.all(-1))

@@ -18,7 +18,7 @@ from .limits import check_declared, count_tiles
 from .oiio import unicode_name
 from .photometric import to_eight_bits
 from .raster import Raster, Samples, both, has_data, pick, without_nodata
-from .sidecars import local_files, resolve
+from .sidecars import local_files, needs_listing, resolve
 
 _SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # look for each sidecar by name, as a folder may hold a million files
@@ -30,6 +30,7 @@ _SETTINGS = {
 }
 # Behind the check of every name, these make any request fail before it connects.
 _OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "none://", "GDAL_HTTPS_PROXY": "none://"}
+_LISTING = {"GDAL_DISABLE_READDIR_ON_OPEN": "FALSE", "GDAL_READDIR_LIMIT_ON_OPEN": "0"}
 _IN_PARTS = ("GTiff", "JP2OpenJPEG", "VRT", "HFA", "NITF")
 _TASK_PIXELS = 1 << 20
 _PROBE, _PROBES = 32, 6  # the side of a window in which alpha is examined, and how many go along each axis
@@ -68,6 +69,8 @@ class Scene:
             raise ValueError("GDAL finds a file's sidecars only if its name is UTF-8; rename it")
         self._name, self._driver = str(Path(unicode_name(file)).absolute()), driver
         self._settings, self._lock = _OFFLINE if len(files) > 1 or level else {}, threading.Lock()
+        if len(files) > 1 and any(needs_listing(each) for each, kind in files.items() if kind):
+            self._settings = self._settings | _LISTING
         self._options: dict[str, Any] = {}
         with gdal_settings(**self._settings):
             if driver == "VRT" or level:

@@ -13,11 +13,12 @@ _FLAWS = re.compile(f"{_SPARE}|Invalid SOS parameters|unknown JFIF revision|Prem
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # restart markers belong to a scan
 _JFIF, _SCAN, _PROGRESSIVE, _END = 0xE0, 0xDA, (0xC2, 0xCA), b"\xff\xd9"
 _SECTOR = bytes(512)
+_STRIDE = 128  # a first search for a zeroed sector looks only at bytes this far apart
 
 
 def real_complaint(data: bytes, complaint: str, decode: Callable[[bytes], str]) -> str:
     """Return what is wrong with a file that decoded with this complaint. ``decode`` gives the one about a copy."""
-    is_zeroed = _SECTOR in data and _has_zeroed_sector(data)
+    is_zeroed = _SECTOR[::_STRIDE] in data[::_STRIDE] and _has_zeroed_sector(data)
     if _FLAWS.search(complaint):
         complaint = decode(_mended(data))
         if _SPARE in complaint and not is_zeroed:

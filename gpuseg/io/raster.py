@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpuseg.backend.threads import map_on_threads
 from gpuseg.boxes import Box
 
 from .image import Image
@@ -25,6 +26,7 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
+_BLOCK_SAMPLES = 1 << 20  # the flags of this many stay in the cache
 #: The tags that put a picture on a map.
 PLACE = ("geotiff", "crs", "transform", "gcps", "rpcs")
 
@@ -192,13 +194,30 @@ def without_nodata(samples: np.ndarray, nodata: str | None) -> np.ndarray | None
         value = float((nodata or "").replace(",", "."))
     except ValueError:
         return None
-    with np.errstate(over="ignore"):
-        if np.isnan(value):
-            missing = np.isnan(samples)
-        elif samples.dtype.kind == "f" and np.isfinite(value):
-            # GDAL allows for a few roundings, and for the largest float being printed too short.
-            slack = abs(value) * (1e-5 if abs(value) > 1e38 else 4 * 2.0**-23)
-            missing = (samples >= value - slack) & (samples <= value + slack)
-        else:
-            missing = samples == value
-    return has_data(np.moveaxis(~missing, -1, 0), samples.dtype)
+    if samples.size <= _BLOCK_SAMPLES or not isinstance(samples, np.ndarray):  # a DataArray may hold a CuPy array
+        return has_data(np.moveaxis(~_is_nodata(samples, value), -1, 0), samples.dtype)
+    valid = np.ones(samples.shape[:-1], bool)
+
+    def mark(rows: tuple[Any, ...]) -> None:
+        if (missing := _is_nodata(samples[rows], value)).any():
+            valid[rows] = has_data(np.moveaxis(~missing, -1, 0), samples.dtype)
+
+    axis = next((axis for axis in range(valid.ndim) if math.prod(samples.shape[axis + 1 :]) <= _BLOCK_SAMPLES), 0)
+    step = max(_BLOCK_SAMPLES // math.prod(samples.shape[axis + 1 :]), 1)
+    starts = range(0, samples.shape[axis], step)
+    map_on_threads(
+        mark, [(*plane, slice(row, row + step)) for plane in np.ndindex(valid.shape[:axis]) for row in starts]
+    )
+    return valid
+
+
+def _is_nodata(samples: np.ndarray, value: float) -> np.ndarray:
+    if np.isnan(value):
+        return np.isnan(samples)
+    if samples.dtype.kind == "f" and np.isfinite(value):
+        # GDAL allows for a few roundings, and for the largest float being printed too short.
+        slack = abs(value) * (1e-5 if abs(value) > 1e38 else 4 * 2.0**-23)
+        with np.errstate(over="ignore"):
+            return (samples >= value - slack) & (samples <= value + slack)
+    # Beside a float, every sample would be converted. That is needed only where the value may have been rounded.
+    return samples == (int(value) if abs(value) < 2**53 and value.is_integer() else value)

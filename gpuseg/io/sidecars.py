@@ -1,5 +1,6 @@
 """The files that GDAL reads besides the one it is given, and the check that they are all on this machine."""
 
+import math
 import os
 import re
 import time
@@ -8,7 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import as_damage, printable
 
@@ -25,7 +26,8 @@ _DRIVERS: dict[str, bytes | tuple[bytes, ...]] = {
 }
 #: The endings of sidecars, after a picture's name without its extension, and with it.
 _OF_STEM, _OF_NAME = (".wld", ".tab", ".aux", ".rpb", "_rpc.txt"), (".aux.xml", ".msk", ".ovr")
-_MOST_LISTED = 50_000
+_MOST_LISTED, _MOST_LISTINGS = 50_000, 4096
+_SECONDS_PER_NAME = 5e-5  # a listing serves for about a hundred times as long as it took
 #: The elements, attributes and keys with which a VRT names another file.
 _REFERENCE = re.compile(
     r"(source(filename|dataset)|dataset_filename(_\d+)?|dempath|rpc_dem|[xy]_dataset|overview_file|root_path)$", re.I
@@ -46,22 +48,65 @@ def gdal_driver(head: bytes) -> str | None:
 
 
 def sidecars(path: Path) -> list[str]:
-    """Return the files beside a picture that may hold its place, its mask, its no-data value or its overviews."""
-    stem, suffix = os.path.splitext(path)  # noqa: PTH122 (this runs for every photograph)
-    folder = path.parent.stat()
-    is_still = time.time() - folder.st_mtime > 3  # a change within one tick of the disk's clock leaves the same time
-    if is_still and _has_no_sidecars(path.parent, folder.st_dev, folder.st_ino, folder.st_mtime_ns, folder.st_ctime_ns):
+    """Return the files beside a picture that may hold its place, its mask, its no-data value or its overviews.
+
+    As in GDAL, their names may be in any case.
+    """
+    listed, is_complete = _listed(os.path.dirname(path))  # noqa: PTH120 (this runs for every photograph)
+    if is_complete and not listed:
         return []
-    return [each for ending in _endings(suffix) if os.access(each := stem + ending, os.F_OK)]
+    names = _usual_names(path)
+    found = {each for name in names for each in listed.get(name.lower(), ())}
+    return sorted(each for each in (found if is_complete else found.union(names)) if os.access(each, os.F_OK))
 
 
-@lru_cache(maxsize=4096)
-def _has_no_sidecars(folder: Path, *version: int) -> bool:
-    """List a folder once for all its photographs, unless it is very large."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        names = [entry.name.lower() for entry in islice(entries, _MOST_LISTED)]
-        return len(names) < _MOST_LISTED and not any(name.endswith(("w", *_OF_STEM, *_OF_NAME)) for name in names)
-    return False
+def needs_listing(path: Path) -> bool:
+    """Return whether GDAL must list a picture's folder. Without that, it tries only the usual names of sidecars."""
+    found, usual = sidecars(path), _usual_names(path)
+    return bool({each.lower() for each in found} - {each.lower() for each in found if each in usual})
+
+
+def _usual_names(path: Path) -> list[str]:
+    stem, suffix = os.path.splitext(path)  # noqa: PTH122
+    return [stem + ending for ending in _endings(suffix)]
+
+
+class _Listing(NamedTuple):
+    #: The paths that may be sidecars, by their lower case.
+    paths: dict[str, list[str]]
+    #: The folder's device and inode, and then the times of its last change.
+    version: tuple[int, ...]
+    #: No file is left out, and any later change will show in the version.
+    is_complete: bool
+    #: Until then it serves even if the folder changes, so that one which is being filled is not listed for each file.
+    expires: float
+
+
+_listings: dict[str, _Listing] = {}
+
+
+def _listed(folder: str) -> tuple[dict[str, list[str]], bool]:
+    """List a folder once for all its pictures. Return what may be sidecars, and whether there can be no others."""
+    state, last = os.stat(folder or "."), _listings.get(folder)  # noqa: PTH116
+    version = state.st_dev, state.st_ino, state.st_mtime_ns, state.st_ctime_ns
+    if last and last.is_complete and last.version == version:
+        return last.paths, True
+    if last and last.version[:2] == version[:2] and time.monotonic() < last.expires:
+        return last.paths, False
+    is_still = time.time() - state.st_mtime > 3  # a change within one tick of the disk's clock leaves the same time
+    names: list[str] = []
+    with suppress(OSError), os.scandir(folder or ".") as entries:
+        names = [entry.name for entry in islice(entries, _MOST_LISTED)]
+    paths: dict[str, list[str]] = {}
+    for name in names:
+        if name.lower().endswith(("w", *_OF_STEM, *_OF_NAME)):
+            paths.setdefault((path := os.path.join(folder, name)).lower(), []).append(path)  # noqa: PTH118
+    is_whole = 0 < len(names) < _MOST_LISTED
+    if len(_listings) >= _MOST_LISTINGS:
+        _listings.clear()
+    expires = time.monotonic() + len(names) * _SECONDS_PER_NAME if len(names) < _MOST_LISTED else math.inf
+    _listings[folder] = _Listing(paths, version, is_whole and is_still, expires)
+    return paths, is_whole
 
 
 @lru_cache
