@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -75,10 +76,14 @@ def localised():
 
 @pages_with(lambda page: blocks(page, "python"))
 def test_python(page, inputs, localised):
-    names = {}
+    names, skipped = {}, False
     for block in blocks(page, "python"):
-        if not needs_gpu(block):
+        if "import torch" in block and not find_spec("torch"):
+            skipped = True
+        elif not needs_gpu(block):
             exec(compile(localised(block), page, "exec"), names)
+    if skipped:
+        pytest.skip("an example needs PyTorch; the others on its page have run")
 
 
 @pages_with(lambda page: any(map(needs_gpu, blocks(page, "python"))))
