@@ -222,3 +222,25 @@ def test_gradients():
 def test_errors_name_the_fix(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_many_runs_of_channels_that_lie_apart(dtype):
+    rng = np.random.default_rng(0)
+    labels, features = rng.integers(1, 50, (90, 100)), rng.random((19, 90, 100)).astype(dtype)
+    for reduce in ("mean", "sum", "min", "max"):
+        expected = [getattr(np, reduce)(features[:, labels == label].astype(float), axis=1) for label in range(1, 50)]
+        found = regions.pool(labels, features, reduce, channel_axis=0, device="cpu")
+        assert found.dtype == dtype
+        assert_allclose(found, expected, 50 * np.finfo(float).eps + np.finfo(dtype).eps)
+
+
+def test_a_pair_may_be_counted_over_several_bands(monkeypatch):
+    monkeypatch.setattr("gpuseg.backend.cpu.BAND_WORK", 16)
+    labels = np.random.default_rng(0).choice([1, 2, 3, 4, 5], (30, 8), p=[0.48, 0.48, 0.02, 0.01, 0.01])
+    sides = (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])
+    pairs = np.sort(np.concatenate([np.stack([a[a != b], b[a != b]], 1) for a, b in sides])) - 1
+    for found, expected in zip(
+        regions.adjacency(labels, device="cpu"), np.unique(pairs, axis=0, return_counts=True), strict=True
+    ):
+        assert_array_equal(found, expected)

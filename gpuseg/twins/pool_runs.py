@@ -11,6 +11,8 @@ from gpuseg.twins._jit import at, inline, twin
 from gpuseg.twins._run_values import VALUE_TYPES, first_value, own_runs
 
 _STREAMS = 8  # channels whose totals are kept in registers
+_RUNS = 4096  # all channels of this many are taken in turn, while their totals are in the cache
+_IN_A_ROW = tuple(map(at, range(_STREAMS)))
 
 
 def pool_runs(
@@ -77,6 +79,13 @@ def _read(values: np.ndarray, place: Any, offsets: Any) -> Any:
 
 
 @inline
+def _write(values: np.ndarray, place: Any, eight: Any) -> None:
+    a, b, c, d, e, f, g, h = _IN_A_ROW
+    values[place + a], values[place + b], values[place + c], values[place + d] = eight[:4]
+    values[place + e], values[place + f], values[place + g], values[place + h] = eight[4:]
+
+
+@inline
 def _widened(four: Any) -> Any:
     return np.float64(four[0]), np.float64(four[1]), np.float64(four[2]), np.float64(four[3])
 
@@ -103,22 +112,27 @@ def _by_channel(reduction: int) -> Callable[..., None]:
         starts: Any, region: Any, low: int, high: int, values: Any, channels: int, inner: int, totals: Any
     ) -> None:
         step, work, part = at(channels if inner == 1 else 1), 0, np.empty(_STREAMS)
-        for group in range(0, channels, _STREAMS):
+        groups = -(-channels // _STREAMS)
+        for turn in range(-(-len(region) // _RUNS) * groups):
+            first, group = turn // groups * _RUNS, turn % groups * _STREAMS
             o = np.minimum(np.arange(group, group + _STREAMS), channels - 1) * inner  # spare streams repeat the last
             offsets = at(o[0]), at(o[1]), at(o[2]), at(o[3]), at(o[4]), at(o[5]), at(o[6]), at(o[7])
-            for run in range(len(region)):
+            for run in range(at(first), at(min(first + _RUNS, len(region)))):
                 if not low <= region[run] < high:
                     continue
-                place, length = at(first_value(starts[run], channels, inner)), starts[run + 1] - starts[run]
+                place, length = at(first_value(starts[run], channels, inner)), starts[run + at(1)] - starts[run]
                 eight = _read(values, place, offsets)
                 last = place + at(length - 1) * step
                 while place != last:  # a counted loop would be unrolled, and its two ends mispredicted
                     place += step
                     eight = _each_combined(eight, _read(values, place, offsets), reduction)
-                part[0], part[1], part[2], part[3], part[4], part[5], part[6], part[7] = eight
                 row = at((region[run] - low) * channels + group)
-                for channel in range(at(min(channels - group, _STREAMS))):
-                    totals[row + channel] = _combined(totals[row + channel], part[channel], reduction)
+                if group + _STREAMS <= channels:  # a loop would read `part` as a vector, and wait for its stores
+                    _write(totals, row, _each_combined(_read(totals, row, _IN_A_ROW), eight, reduction))
+                else:
+                    _write(part, at(0), eight)
+                    for channel in range(at(channels - group)):
+                        totals[row + channel] = _combined(totals[row + channel], part[channel], reduction)
                 work = pace(work + CACHE_MISS + _STREAMS * length)
 
     return twin(loop)

@@ -43,12 +43,14 @@ class _Rows:
         self, tally: Tally, band: slice, spacing: Sequence[float], endings: Sequence[str], is_full: bool
     ) -> None:
         self.xp, self.axes, self.endings, self.is_full = tally.backend.xp, tally.axes, endings, is_full
-        self.places, self.statistics, self.steps = tally.places[band].T, tally.statistics[band].T, tally.steps[band].T
+        self.backend, self.statistics, self.steps = tally.backend, tally.statistics[band], tally.steps[band].T
+        self.places = self.xp.ascontiguousarray(tally.places[band].T)
         self.spacing, self.pixels = spacing[::-1], self.places[0].astype(np.float64)
 
     def columns(self, name: str) -> list[tuple[str, Array]]:
         if name in INTENSITIES:
-            return [(name + ending, self.intensity(name, channel)) for channel, ending in enumerate(self.endings)]
+            made = self.intensities[INTENSITIES.index(name)]
+            return [(name + ending, made[channel]) for channel, ending in enumerate(self.endings)]
         made = getattr(self, name)()
         return [(f"{name}-{at}", each) for at, each in enumerate(made)] if isinstance(made, list) else [(name, made)]
 
@@ -69,13 +71,12 @@ class _Rows:
     def centroid(self) -> list[Array]:
         return [self.places[1 + 3 * axis] / self.pixels * step for axis, step in enumerate(self.spacing)][::-1]
 
-    def intensity(self, name: str, channel: int) -> Array:
-        pixels, origin, total, squares, least, most = self.statistics[:, channel]
-        if name == "intensity_mean":
-            return self.xp.where(least == most, least * (pixels / pixels), (origin * pixels + total) / pixels)
-        if name == "intensity_std":
-            return self.xp.sqrt(self.xp.maximum(squares, 0) / pixels)
-        return self.xp.where(pixels > 0, least if name == "intensity_min" else most, np.nan)
+    @cached_property
+    def intensities(self) -> Array:
+        regions, channels, _ = self.statistics.shape
+        columns = self.xp.empty((len(INTENSITIES), channels, regions))
+        self.backend.launch("finish_statistics", regions * channels, channels, self.statistics, columns)
+        return columns
 
     def perimeter(self) -> Array:
         length = sum(count * step for count, step in zip(self.steps, _STEP_LENGTHS, strict=True))

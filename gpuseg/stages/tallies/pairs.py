@@ -1,6 +1,7 @@
 """Counts of pairs: of regions that face each other, and of a region and a class."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -83,10 +84,19 @@ def _totals_by_key(backend: Backend, keys: Array, amounts: Array) -> list[Array]
         running = xp.cumsum(amounts.take(order[band]), dtype=np.int64)
         return ahead.take(ends), running.take(ends), running[-1]
 
-    distinct, totals, carried = [xp.empty(0, np.int64)], [xp.zeros(1, np.int64)], 0
-    for found, running, total in backend.map(add_up, backend.bands(len(keys), 8) if len(keys) else []):
-        running += carried
-        distinct.append(found)
-        totals.append(running)
-        carried = carried + total
-    return [xp.concatenate(distinct), xp.diff(xp.concatenate(totals))]
+    parts = backend.map(add_up, backend.bands(len(keys), 8) if len(keys) else [])
+    starts = [0, *accumulate(len(found) for found, _, _ in parts)]
+    distinct, totals = xp.empty(starts[-1], np.int64), xp.empty(starts[-1], np.int64)
+
+    def place(index: int) -> None:
+        (found, running, _), here = parts[index], slice(starts[index], starts[index + 1])
+        distinct[here], totals[here] = found, running
+        totals[here][1:] -= running[:-1]
+
+    backend.map(place, range(len(parts)))
+    carried = 0  # the amounts of a key that began in earlier bands
+    for start, (_, running, total) in zip(starts, parts, strict=False):
+        if len(running):
+            totals[start : start + 1] += carried
+        carried = total - running[-1] if len(running) else carried + total
+    return [distinct, totals]

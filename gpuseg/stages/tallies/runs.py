@@ -98,8 +98,8 @@ def run_starts(backend: Backend, *planes: Array) -> Array:
     return backend.flatnonzero(is_start)  # host sync: one count
 
 
-def each_share(stack: Stack, work_per_pixel: int, function: Callable[[int, int], Any]) -> None:
-    """Call ``function(low, high)`` on ranges of rows that cover the table, and have about as many pixels each."""
+def each_share(stack: Stack, work_per_pixel: int, function: Callable[[int, int], Any]) -> list[Any]:
+    """Return ``function(low, high)`` for ranges of rows that cover the table, and have about as many pixels each."""
     backend, pixels, cuts = stack.backend, stack.labels.size, {0, stack.regions}
     shares = min(backend.useful_tasks(), pixels * work_per_pixel // _SMALLEST_SHARE, _MOST_SHARES)
     if shares > 1:
@@ -108,4 +108,4 @@ def each_share(stack: Stack, work_per_pixel: int, function: Callable[[int, int],
         rows = sorted(stack.rows_of(stack.labels.take(places), lambda: places // stack.labels.shape[-1]).tolist())
         rows = [row for row in rows if row >= 0]
         cuts.update(rows[len(rows) * share // shares] for share in range(1, shares) if rows)
-    backend.map(lambda ends: function(*ends), list(itertools.pairwise(sorted(cuts))))
+    return backend.map(lambda ends: function(*ends), list(itertools.pairwise(sorted(cuts))))

@@ -10,8 +10,8 @@ from gpuseg.backend.sources import constant
 from gpuseg.stages.tallies.runs import Runs, Stack, each_share, find_runs
 
 WARP = constant("prelude.cuh", "WARP")
-#: For each reduction, its number in ``kernels/pool_runs.cu`` and its identity.
-REDUCTIONS = {"mean": (0, 0.0), "sum": (0, 0.0), "min": (1, math.inf), "max": (2, -math.inf)}
+#: For each reduction, its number in ``kernels/pool_runs.cu``, its identity, and its divisor in ``finish_pool.cu``.
+REDUCTIONS = {"mean": (0, 0.0, 2), "sum": (0, 0.0, 0), "min": (1, math.inf, 1), "max": (2, -math.inf, 1)}
 
 
 class Values(NamedTuple):
@@ -68,28 +68,26 @@ def pooled(
 
 def _pooled(stack: Stack, runs: Runs, values: Values, reduce: str, dtype: Any) -> tuple[Array, bool]:
     backend, xp, channels = stack.backend, stack.backend.xp, values.channels
-    result, areas = xp.empty((stack.regions, channels), dtype), xp.zeros(stack.regions, np.int64)
-    groups, (reduction, identity), spoiled = backend.grouped(runs.region, stack.regions), REDUCTIONS[reduce], []
+    is_wide = dtype != np.float32
+    result = xp.empty((stack.regions, channels), np.float64 if is_wide else np.float32)
+    groups, areas = backend.grouped(runs.region, stack.regions), xp.zeros(stack.regions, np.int64)
+    reduction, identity, divisor = REDUCTIONS[reduce]
 
-    def pool(low: int, high: int) -> None:
-        shape = high - low, channels
-        totals, area = xp.full(shape, identity) if identity else xp.zeros(shape), areas[low:high, None]
+    def pool(low: int, high: int) -> Array:
+        totals, spoiled = xp.full((high - low, channels), identity), xp.zeros(1, np.int32)
         backend.launch("pool_runs", totals.size * WARP, *runs, low, high, *groups, *values.arguments, reduction, totals)
-        if reduce != "sum":
-            backend.launch(
-                "locate_runs", len(runs.region), *runs, low, high, *stack.labels.shape[1:], 0, 0, 0, 1, areas
-            )
-        with np.errstate(invalid="ignore", over="ignore"):
-            # An empty region's least value is infinite, and a spoiled one is NaN.
-            spoiled.append(bool(xp.isnan(totals.min()) if identity else ~xp.isfinite(totals.sum())))  # host sync
-            if reduce == "sum":
-                result[low:high] = totals
-            else:
-                divisor = xp.where(area > 0, area if reduce == "mean" else 1, np.nan)
-                xp.divide(totals, divisor, out=result[low:high], casting="same_kind")
+        if divisor:
+            shape = stack.labels.shape[1:]
+            backend.launch("locate_runs", len(runs.region), *runs, low, high, *shape, 0, 0, 0, 1, areas)
+        out = result[low:high].reshape(-1).view(np.uint8)
+        backend.launch(
+            "finish_pool", totals.size, channels, totals, areas[low:high], divisor, int(is_wide), out, spoiled
+        )
+        return spoiled
 
-    each_share(stack, channels, pool)
-    return result, not any(spoiled)
+    is_finite = not any(int(spoiled[0]) for spoiled in each_share(stack, channels, pool))  # host sync: one flag
+    with np.errstate(over="ignore"):
+        return result.astype(dtype, copy=False), is_finite
 
 
 def painted(stack: Stack, values: Array, fill: Any) -> Array:
