@@ -8,11 +8,9 @@ import numpy as np
 from gpuseg.backend import Array
 from gpuseg.boxes import Box, box_shape, grow, within
 from gpuseg.inputs import DataRange, Picture, open_picture
-from gpuseg.inputs.arrays import take_array
-from gpuseg.inputs.axes import check_spatial
 from gpuseg.inputs.default_range import sample_of
 from gpuseg.inputs.fitting import shown_range
-from gpuseg.inputs.picture import varying_channels
+from gpuseg.inputs.picture import take_map, varying_channels
 from gpuseg.inputs.ranges import LARGEST_VALUE, black_and_span
 from gpuseg.stages.regions.borders import region_sums, small_numbers
 
@@ -216,10 +214,9 @@ def _in_fixed_point(picture: Picture, region: Array, regions: int, black: Array,
 
 
 def _take_labels(picture: Picture, labels: Any) -> Array:
-    array = take_array("labels", labels).array
+    array = take_map("labels", labels, picture.shape, picture.dims)
     if array.dtype.kind == "f":
         raise TypeError(f"labels have dtype {array.dtype}; give integers")
-    check_spatial("labels", array, picture.shape)
     return picture.backend.adopt(array)
 
 

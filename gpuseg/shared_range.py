@@ -16,6 +16,7 @@ from gpuseg.inputs.fitting import without_fills
 from gpuseg.inputs.ranges import Range
 from gpuseg.inputs.sampling import Sample
 from gpuseg.io import Image, open_image
+from gpuseg.io.xarrays import dimension_letters, is_data_array
 from gpuseg.tiled.source import Source
 
 MOST_POOLED = 1 << 20  # patches times channels; beyond this, every image's sample is thinned
@@ -36,7 +37,7 @@ def fit_range(
 
     Parameters
     ----------
-    images : image or path, or an iterable of them, or a stack with four axes
+    images : image or path, or an iterable of them, or a stack with four axes or a ``time`` dimension
         Several images must have the same channels.
     by_channel : bool
         Fit each channel by itself. By default, that is done only for channels in different units.
@@ -57,7 +58,9 @@ def fit_range(
     """
     if flag("by_channel", by_channel) & flag("keep_standard", keep_standard):
         raise ValueError("keep_standard=True has no effect with by_channel=True; give only one")
-    if is_array(images) and len(images.shape) == 4 and isinstance(channel_axis, str):
+    if is_data_array(images) and channel_axis == "auto" and "T" in (letters := dimension_letters(images)):
+        images = images.transpose(images.dims[letters.index("T")], ...)
+    elif is_array(images) and len(images.shape) == 4 and isinstance(channel_axis, str) and not _is_volume(images):
         channel_axis = channel_axis_in_stack(images.shape, channel_axis)
     elif _is_one(images):
         images, mask = [images], [mask]
@@ -107,6 +110,10 @@ def _samples(images: Any, channel_axis: Any, masks: Any) -> Iterator[tuple[Sampl
 
 def _thinned(sample: Sample, step: int) -> Sample:
     return Sample(*(values.copy() for values in sample.of_patches(slice(None, None, step))))
+
+
+def _is_volume(images: Any) -> bool:
+    return is_data_array(images) and {"Z", "Y", "X"} <= set(dimension_letters(images))
 
 
 def _is_one(images: Any) -> bool:

@@ -246,3 +246,8 @@ def test_results_are_of_the_images_kind(cupy):
 def test_bad_arguments_are_named(building, cutting, error, message):
     with pytest.raises(error, match=message):
         hierarchy(SCENE, **building).cut(**cutting)
+
+
+def test_a_tree_with_no_pixel_says_that_it_has_no_node():
+    with pytest.raises(ValueError, match="every pixel is left out"):
+        gpuseg.hierarchy(np.full((8, 8), np.nan)).mask(0)

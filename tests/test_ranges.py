@@ -40,6 +40,7 @@ HARD = {
     "a huge fill": spoilt(np.dstack([COUNTS / 7] * 3).astype("f4"), MARGIN, 1e36),
     "the least double": spoilt(COUNTS / 7, MARGIN, np.finfo(float).min),
     "hardly any noise": (100 + 300 * TRUTH + (noise(1) > 0) * 3).astype("u2"),
+    "low counts": (100 + 6 * TRUTH + noise(0.6)).round().astype("u2"),
     "different units": np.dstack([0.2 + 0.5 * (TRUTH % 2) + noise(0.01), 800 + 400 * (TRUTH // 2) + noise(2).T]),
     "different offsets": np.dstack([300 + 90 * (TRUTH % 2) + noise(1), 30000 + 90 * (TRUTH // 2) + noise(1).T]),
     "many noisy bands": (1000 + 400 * TRUTH[..., None] + noise(10, (96, 96, 50))).astype("u2"),
@@ -105,6 +106,42 @@ def test_a_dark_frame_is_one_region(deviation, shape):
     frame = (500 + noise(deviation, shape)).round().astype("u2")
     for labels in (gpuseg.felzenszwalb(frame), gpuseg.mean_shift(frame)):
         assert np.bincount(labels.ravel()).max() > 0.99 * labels.size
+
+
+@pytest.mark.parametrize(("deviation", "shape"), [(15, (96, 96, 3)), (2, (48, 48, 50))])
+def test_a_dark_frame_of_low_counts_is_not_taken_for_8_bits(deviation, shape):
+    labels = gpuseg.mean_shift((150 + noise(deviation, shape)).round().astype("u2"), channel_axis=-1)
+    assert np.bincount(labels.ravel()).max() > 0.99 * labels.size
+
+
+def test_an_8_bit_picture_keeps_its_range_in_any_dtype():
+    assert default_range(photograph() // 8 * 1.0) == (0, 255)
+    for image in (photograph(), photograph() // 3, np.random.default_rng(0).integers(0, 256, (64, 64, 3))):
+        assert default_range(image.astype("u2")) == default_range(image.astype(float)) == (0, 255)
+
+
+def test_hot_pixels_hide_no_edges_from_a_hierarchy():
+    image = photograph()[:200, 100:400, 1] * np.uint16(8) + 3000
+    hot = spoilt(image, np.random.default_rng(0).random(image.shape) < 0.002, 65535)
+    assert gpuseg.metrics.covering(gpuseg.hierarchy(hot).cut(), gpuseg.hierarchy(image).cut()) > 0.75
+
+
+def test_a_bright_fill_hides_no_edges_from_a_hierarchy(device):
+    inside = np.hypot(*(np.indices(TRUTH.shape) - 48)) < 25
+    labels = gpuseg.hierarchy(spoilt(COUNTS, ~inside, 65535), device=device).cut()
+    assert len({*labels[38:59:20, 38:59:20].ravel(), labels[0, 0]}) == labels.max() == 5
+
+
+def test_a_hierarchy_keeps_the_parts_of_an_object_far_beyond_white():
+    distance = np.hypot(*(np.indices((96, 96)) - 48))
+    image = np.select([distance < 6, distance < 12], [9000, 3000], 500) + noise(5)
+    assert len(set(gpuseg.hierarchy(image, data_range=(490, 810)).cut()[48, [48, 57, 80]])) == 3
+
+
+def test_a_constant_channel_changes_no_affinity():
+    image = photograph()[100:130, 200:240]
+    with_alpha = np.dstack([image, np.full_like(image[..., 0], 255)])
+    assert_array_equal(gpuseg.graph.pixel_affinity(with_alpha).data, gpuseg.graph.pixel_affinity(image).data)
 
 
 def test_a_16_bit_photograph_keeps_its_regions():

@@ -139,3 +139,23 @@ def test_a_slice_has_its_own_place(tmp_path, skew, rows, step):
     with rasterio.open(tmp_path / "labels.tif") as labels:
         for row, column in (0, 0), (3, 4):
             assert labels.xy(row, column) == pytest.approx(rasterio.transform.xy(whole, 10 + step * row, 7 + column))
+
+
+def test_maps_are_matched_to_the_image_by_their_names():
+    image = xarray.DataArray(np.repeat(np.uint8([[20, 120, 220]]), 10, axis=1).repeat(30, axis=0), dims=("y", "x"))
+    tree = gpuseg.hierarchy(image)
+    labels, contours = tree.cut(3), tree.contours()
+    assert_array_equal(tree.cut(markers=labels.T), labels)
+    assert_array_equal(gpuseg.hierarchy(image, regions=labels.T).cut(3), labels)
+    assert_array_equal(gpuseg.normalized_cut(image, 3, regions=labels.T), labels)
+    assert_array_equal(*(gpuseg.hierarchy(image, boundaries=each).cut(3) for each in (contours.T, contours)))
+    assert_array_equal(gpuseg.draw.mean_color(image, labels.T), image)
+
+
+def test_a_range_is_fitted_to_a_series_or_to_a_volume_by_their_names():
+    values = np.random.default_rng(0).normal(900, 5, (6, 40, 50, 2)) + 70 * np.arange(50)[:, None]
+    series = xarray.DataArray(values[..., 0], dims=("time", "y", "x"))
+    assert gpuseg.fit_range(series) == gpuseg.fit_range(series.transpose("y", "x", "time"))
+    assert gpuseg.fit_range(series) == gpuseg.fit_range(list(values[..., 0]))
+    volume = xarray.DataArray(np.moveaxis(values, -1, 0), dims=("channel", "z", "y", "x"))
+    assert gpuseg.fit_range(volume * [[[[1]]], [[[100]]]]) == gpuseg.fit_range(values * [1, 100], channel_axis=-1)

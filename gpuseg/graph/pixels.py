@@ -8,6 +8,7 @@ import numpy as np
 from gpuseg.backend import select_backend
 from gpuseg.inputs import DataRange, open_picture
 from gpuseg.inputs.arrays import take_array
+from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.inputs.sparse import moved_to
 from gpuseg.methods.nodes import pixel_bytes
 from gpuseg.stages.regions.pixel_graph import pixel_graph, pixel_options
@@ -67,6 +68,6 @@ def pixel_affinity(
     options = pixel_options(radius, affinity, sigma_color, sigma_space)
     picture = open_picture(image, channel_axis, mask, data_range, device, pixel_bytes, spacing)
     with picture.backend.active():
-        matrix, sample = pixel_graph(picture, options), picture.backend.xp.zeros(1, np.int32)
+        matrix, sample = pixel_graph(without_constant_channels(picture), options), picture.backend.xp.zeros(1, np.int32)
     gpu = take_array("image", picture.give_back(sample)).gpu
     return moved_to(select_backend("cpu" if gpu is None else "cuda", gpu), matrix)

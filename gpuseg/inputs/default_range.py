@@ -40,7 +40,7 @@ def range_of_samples(samples: Sequence[Sample], dtype: np.dtype, wish: str | Non
     if not (samples := [sample for sample in samples if sample.patches]):
         return fitting.BYTES, False
     cleaned = pooled([fitting.without_fills(sample) for sample in samples])
-    if wish is None and (standard := fitting.standard_range(pooled(samples), cleaned)):
+    if wish is None and (standard := fitting.standard_range(pooled(samples), cleaned, dtype)):
         return standard, False
     found = fitting.fitted_range(cleaned, dtype, by_channel=wish == "channels")
     return found, found != fitting.WORDS

@@ -29,6 +29,7 @@ SHOWN_OUTLIERS, SHOWN_NOISE_SPANS = 0.01, 15
 UNIT, BYTES, WORDS = (0.0, 1.0), (0.0, 255.0), (0.0, 65535.0)
 #: Values are on the scale of 0 to 1 if they lie within the first two of these, and one reaches the third.
 UNIT_LEAST, UNIT_MOST, UNIT_PEAK = -0.5, 1.5, 0.02
+FAINT_SPAN = 64  # noisy 16-bit counts that span less than this are no copy of an 8-bit picture
 
 
 class Extent(NamedTuple):
@@ -39,12 +40,29 @@ class Extent(NamedTuple):
     noise: np.ndarray
 
 
-def standard_range(sample: Sample, cleaned: Sample) -> Range | None:
+def standard_range(sample: Sample, cleaned: Sample, dtype: np.dtype) -> Range | None:
     """Return (0, 1) or (0, 255) for values that are plainly on that scale: all of them, or all but fills and outliers.
 
     ``cleaned`` is the sample without its fills.
     """
     sample, cleaned = sample.of_channels(_varying(sample)), cleaned.of_channels(_varying(cleaned))
+    found = _standard_scale(sample, cleaned)
+    return None if found == BYTES and _are_low_counts(cleaned, dtype) else found
+
+
+def _are_low_counts(sample: Sample, dtype: np.dtype) -> bool:
+    """Return whether values up to 255 are a detector's counts, too faint or too noisy for the 8-bit scale."""
+    if dtype.kind not in "iu" or dtype.itemsize != 2:
+        return False
+    low, high, noise = _extent(sample, OUTLIERS)
+    if (high - low).max() < FAINT_SPAN and noise.all():
+        return True
+    if len(noise) <= MOST_COLOURS and ((high - low).max() > BYTES[1] / 2 or (high - low > OWN_SPANS[0] * noise).any()):
+        return False  # an 8-bit picture fills its scale, or holds more than noise
+    return bool(NOISE_SPANS[-1] * np.sqrt(np.square(noise).sum()) > BYTES[1])
+
+
+def _standard_scale(sample: Sample, cleaned: Sample) -> Range | None:
     if found := _scale_of(sample, sample.least.min(), sample.most.max()):
         return found
     largest = BYTES[1] if _are_whole(cleaned.of_patches(slice(FEW_PATCHES))) else UNIT_MOST

@@ -1,5 +1,6 @@
 """xarray's arrays: their dimensions' names, no-data values and coordinates on the way in, and on the way back."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +42,12 @@ class Labelled:
 
     def aligned(self, mask: Any) -> Any:
         """Return a mask with its dimensions in the image's order."""
-        is_aligned = is_data_array(mask) and set(mask.dims) == set(self.frame.spatial)
-        return mask.transpose(*self.frame.spatial) if is_aligned else mask
+        return in_order(mask, self.frame.spatial)
+
+
+def in_order(array: Any, dims: Sequence[Any]) -> Any:
+    """Return a ``DataArray`` that has these dimensions with them in this order, and any other array as it is."""
+    return array.transpose(*dims) if is_data_array(array) and set(array.dims) == set(dims) else array
 
 
 def _by_names(array: Any) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ from gpuseg.inputs.arrays import Given, is_instance, take_array
 from gpuseg.inputs.axes import check_spatial, find_channel_axis, relative_spacing, spatial_shape
 from gpuseg.inputs.default_range import choose_range
 from gpuseg.inputs.files import unwrap
-from gpuseg.inputs.labelled import Labelled
+from gpuseg.inputs.labelled import Labelled, in_order
 from gpuseg.inputs.sampling import Lattice, Sample, sample_patches
 from gpuseg.inputs.survey import Survey, combine, present, survey_box
 
@@ -45,6 +45,8 @@ class Picture(NamedTuple):
     fitted: bool = False
     #: Some working values would be too large to compare, as a fill of -1.8e308 is. They saturate.
     saturates: bool = False
+    #: The names of the spatial axes, if the image is a ``DataArray``.
+    dims: tuple[Any, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -193,6 +195,7 @@ def open_picture(
         picture = picture._replace(
             give_back=partial(_framed, partial(frame.around, is_complete=is_whole), given.give_back),
             restore=partial(_framed, frame.around_pixels, picture.restore),
+            dims=tuple(frame.spatial),
         )
     saturates = not largest * 255 <= ranges.LARGEST_VALUE / 2 * float(np.min(np.subtract(chosen[1], chosen[0])))
     return picture._replace(data_range=chosen, fitted=fitted, saturates=saturates)
@@ -253,13 +256,18 @@ def check_image_room(backend: Backend, shape: tuple[int, ...], bytes_per_pixel: 
         raise ValueError(f"image has shape {shape}, past the limit of {MOST_PIXELS:,} pixels; {_WAY_OUT}")
 
 
+def take_map(name: str, given: Any, shape: tuple[int, ...], dims: Sequence[Any] = ()) -> Array:
+    """Return an argument that has a value for each pixel, where it is. A ``DataArray``'s axes go by their names."""
+    array = take_array(name, in_order(given, dims)).array
+    check_spatial(name, array, shape)
+    return array
+
+
 def combine_masks(backend: Backend, masks: list[Any], shape: tuple[int, ...]) -> Array | None:
     """Return False wherever any of the masks is, or None if there are none."""
     combined = None
     for mask in masks:
-        array = take_array("mask", mask).array
-        check_spatial("mask", array, shape)
-        array = backend.adopt(array).astype(bool, copy=False)
+        array = backend.adopt(take_map("mask", mask, shape)).astype(bool, copy=False)
         combined = array if combined is None else combined & array
     return combined
 

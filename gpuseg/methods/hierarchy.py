@@ -10,9 +10,7 @@ from gpuseg.backend import Array
 from gpuseg.backend.devices import CPU
 from gpuseg.checks import number, whole_number
 from gpuseg.inputs import DataRange, Picture, open_picture
-from gpuseg.inputs.arrays import take_array
-from gpuseg.inputs.axes import check_spatial
-from gpuseg.inputs.picture import without_constant_channels
+from gpuseg.inputs.picture import take_map, without_constant_channels
 from gpuseg.methods.nodes import check_min_size, region_bytes
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_boxes
@@ -39,7 +37,7 @@ class Hierarchy:
     """
 
     def __init__(self, picture: Picture, leaves: Array, tree: MergeTree, colours: Array, start_label: int) -> None:
-        self._backend, self._spacing = picture.backend, picture.spacing
+        self._backend, self._spacing, self._dims = picture.backend, picture.spacing, picture.dims
         self._give_back: Callable[[Array], Any] = picture.give_back
         self._leaves, self._tree, self._colours, self._start_label = leaves, tree, colours, start_label
         self.n_leaves = tree.leaves
@@ -118,8 +116,7 @@ class Hierarchy:
         return split_to(self._backend, self._leaves, count, self._spacing, start_label)
 
     def _cut_by_markers(self, markers: Any) -> Array:
-        backend, given = self._backend, take_array("markers", markers).array
-        check_spatial("markers", given, self._leaves.shape)
+        backend, given = self._backend, take_map("markers", markers, self._leaves.shape, self._dims)
         if given.dtype.kind == "f":
             raise TypeError(f"markers has dtype {given.dtype}; give integers, with 0 where unmarked")
         given = backend.adopt(given)
@@ -177,6 +174,8 @@ class Hierarchy:
 
     def mask(self, node: int) -> Any:
         """Return True for the pixels of one node, numbered as in :meth:`boxes`, in an array of the image's kind."""
+        if not self.n_leaves:
+            raise ValueError(f"node={node!r} is not in the tree, which has none because every pixel is left out")
         node = whole_number("node", node, most=2 * self.n_leaves - 2)
         (start, stop), places = self._spans[node], self._spans[: self.n_leaves, 0]
         with self._backend.active():
@@ -257,8 +256,7 @@ def hierarchy(
 
 def _boundary_map(picture: Picture, boundaries: Any) -> Array:
     """Return a caller's map as ``float32`` from 0 to 1. Its values at missing pixels are ignored."""
-    backend, given = picture.backend, take_array("boundaries", boundaries).array
-    check_spatial("boundaries", given, picture.shape)
+    backend, given = picture.backend, take_map("boundaries", boundaries, picture.shape, picture.dims)
     values = backend.xp.where(present_pixels(picture), backend.adopt(given).astype(np.float64), 0.0)
     least, most = float(values.min()), float(values.max())  # host sync: two numbers
     if not 0 <= least <= most < np.inf:

@@ -13,6 +13,8 @@ from gpuseg.stages.filters.resampling import by_area, enlarge, halved, resample_
 SLACK = 1.25  # a picture this little over the size is left as it is
 STRIP_TILES = 4  # rows at the ends of a strip are read twice, so a strip is several tiles large
 BRIGHTEST = 1e5  # working values are clipped to this, so that cues fit in 32-bit integers
+#: Compression leaves the values between the first two alone, and brings all others within HEADROOM of them.
+DARKEST_KEPT, BRIGHTEST_KEPT, HEADROOM = -32, 288, 512
 
 
 class Sketch(NamedTuple):
@@ -49,6 +51,31 @@ def sketch_of(picture: Picture, cells: float = math.inf) -> Sketch:
     if present is None or present.all():  # host sync: one flag
         return Sketch(planes, None)
     return Sketch(_fill(backend, planes, present[None].astype(np.float32)), present)
+
+
+def compressed(picture: Picture, planes: Array) -> Array:
+    """Return a sketch's planes with the values far beyond black and white drawn in, but still in order.
+
+    Otherwise a hot pixel or a fill, once blurred, would outweigh every edge around it.
+    """
+    backend, xp = picture.backend, picture.backend.xp
+    if picture.is_bytes or (float(planes.min()) >= DARKEST_KEPT and float(planes.max()) <= BRIGHTEST_KEPT):
+        return planes  # that was a host sync: two numbers
+    out = xp.empty_like(planes)
+
+    def compress(box: Box) -> None:
+        kept = planes[:, *box].clip(DARKEST_KEPT, BRIGHTEST_KEPT)
+        excess = planes[:, *box] - kept
+        beyond = excess != 0
+        has_company = xp.zeros_like(beyond)
+        has_company[..., 1:] = beyond[..., :-1]
+        has_company[..., :-1] |= beyond[..., 1:]
+        excess *= has_company  # a value that is alone in its row is a hot or dead pixel
+        root = xp.sqrt(abs(excess) * (2 / HEADROOM) + 1)
+        out[:, *box] = kept + 2 * excess / (root * (root + 1))
+
+    backend.map(compress, strips(backend, planes.shape[1:]))
+    return out
 
 
 def read_narrow(picture: Picture, box: Box) -> Array:

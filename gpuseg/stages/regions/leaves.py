@@ -9,8 +9,7 @@ import numpy as np
 from gpuseg.backend import Array, Backend
 from gpuseg.boxes import Box, Tiling, box_shape, grow, within
 from gpuseg.inputs import Picture
-from gpuseg.inputs.arrays import take_array
-from gpuseg.inputs.axes import check_spatial
+from gpuseg.inputs.picture import take_map
 from gpuseg.stages.filters.resampling import nearest, soften
 from gpuseg.stages.filters.sketch import Sketch, read_narrow, sketch_of, strips
 from gpuseg.stages.merging.criterion import Criterion
@@ -57,8 +56,7 @@ def fine_regions(
 
 def given_regions(picture: Picture, regions: Any) -> Array:
     """Return the connected pieces of a caller's labels, diagonals included. Each value is a region, 0 too."""
-    backend, labels = picture.backend, take_array("regions", regions).array
-    check_spatial("regions", labels, picture.shape)
+    backend, labels = picture.backend, take_map("regions", regions, picture.shape, picture.dims)
     if labels.dtype.kind == "f":
         raise TypeError(f"regions has dtype {labels.dtype}; give integer labels")
     labels = backend.adopt(labels).astype(np.int64)

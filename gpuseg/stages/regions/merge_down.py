@@ -9,7 +9,7 @@ from gpuseg.checks import whole_number
 from gpuseg.inputs import Picture
 from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.stages.filters.cues import MOST_LEVELS, find_cues
-from gpuseg.stages.filters.sketch import Sketch
+from gpuseg.stages.filters.sketch import Sketch, compressed
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.leaves import MIN_SIZE, present_pixels, sketch_for
 from gpuseg.stages.regions.merge_costs import object_cost
@@ -51,7 +51,7 @@ def graph_of(
     cells = sketch.planes.shape[1:]
     steps = [step * length / count for step, length, count in zip(picture.spacing, picture.shape, cells, strict=True)]
     levels = FINEST_LEVELS + max(math.ceil(math.log(math.prod(cells) / FINEST_CELLS, 4)), 0)
-    cues = find_cues(picture.backend, sketch.planes, steps, min(levels, MOST_LEVELS))
+    cues = find_cues(picture.backend, compressed(picture, sketch.planes), steps, min(levels, MOST_LEVELS))
     spacing = picture.spacing if labels.shape == picture.shape else steps
     return region_graph(picture.backend, labels, cues, connectivity or labels.ndim, spacing, boundaries)
 

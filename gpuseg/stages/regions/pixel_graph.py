@@ -13,7 +13,7 @@ from gpuseg.checks import number, one_of, positive_number
 from gpuseg.inputs import Picture
 from gpuseg.stages.filters.cues import RATIO_STEPS, colour_planes, find_cues, without_equal_colours
 from gpuseg.stages.filters.resampling import enlarge, soften
-from gpuseg.stages.filters.sketch import sketch_of
+from gpuseg.stages.filters.sketch import compressed, sketch_of
 from gpuseg.stages.merging.grid import Offset
 from gpuseg.stages.regions.leaves import FEWEST_CELLS, present_pixels
 
@@ -130,12 +130,13 @@ def _contour(picture: Picture, present: Array) -> Any:
     """The affinity that falls with the step in colour, and with the strongest contrast on the line between."""
     backend, xp, shape = picture.backend, picture.backend.xp, picture.shape
     sketch = sketch_of(picture, FEWEST_CELLS)
-    cues, contrast = find_cues(backend, sketch.planes, (1,) * len(shape), len(LEVEL_WEIGHTS)), None
+    planes = compressed(picture, sketch.planes)
+    cues, contrast = find_cues(backend, planes, (1,) * len(shape), len(LEVEL_WEIGHTS)), None
     for level, weight in reversed(list(enumerate(LEVEL_WEIGHTS))):
         here = cues.level(level)[None, ..., 0].astype(np.float32, order="C") * np.float32(weight / RATIO_STEPS)
         contrast = here if contrast is None else here + enlarge(backend, contrast, here.shape[1:])
     contrast = enlarge(backend, contrast, shape)[0]
-    planes = sketch.planes if cues.shape == shape else sketch_of(picture).planes
+    planes = planes if cues.shape == shape else compressed(picture, sketch_of(picture).planes)
     colours = soften(backend, colour_planes(backend, without_equal_colours(planes)), COLOUR_SIGMA)
 
     def totals(box: Box) -> list[float]:
