@@ -21,7 +21,7 @@ class Choice(NamedTuple):
 
     def checked(self) -> Self:
         """Refuse what no file could have, and make a list of the channels."""
-        for name, value in self._asdict().items():
+        for name, value in zip(self._fields, self, strict=True):
             if name != "channels" and value is not None and not _is_index(value):
                 raise ValueError(f"{name} must be None or a whole number from 0, not {value!r}")
         if self.channels is None:

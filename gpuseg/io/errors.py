@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -44,13 +45,18 @@ def file_errors(verb: str, path: str | os.PathLike[str]) -> Iterator[None]:
 def captured_logs() -> Iterator[list[logging.LogRecord]]:
     """Collect what the decoders log in this thread, so that it is not printed."""
     records: list[logging.LogRecord] = []
-    for name in ("tifffile", "imagecodecs", "rasterio._env", "rasterio._err"):
-        logging.getLogger(name).addFilter(_divert)
+    _add_filters()
     token = _records.set(records)
     try:
         yield records
     finally:
         _records.reset(token)
+
+
+@cache
+def _add_filters() -> None:
+    for name in ("tifffile", "imagecodecs", "rasterio._env", "rasterio._err"):
+        logging.getLogger(name).addFilter(_divert)
 
 
 def _divert(record: logging.LogRecord) -> bool:

@@ -5,6 +5,8 @@ libjpeg reports only its first complaint, and none about bytes that it does not 
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import BinaryIO
 
 from .errors import damaged
 
@@ -14,11 +16,18 @@ _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # restart markers belong to 
 _JFIF, _SCAN, _PROGRESSIVE, _END = 0xE0, 0xDA, (0xC2, 0xCA), b"\xff\xd9"
 _SECTOR = bytes(512)
 _STRIDE = 128  # a first search for a zeroed sector looks only at bytes this far apart
+_BLOCK = 512 * _STRIDE
 
 
-def real_complaint(data: bytes, complaint: str, decode: Callable[[bytes], str]) -> str:
+def real_complaint(file: BinaryIO, complaint: str, decode: Callable[[bytes], str]) -> str:
     """Return what is wrong with a file that decoded with this complaint. ``decode`` gives the one about a copy."""
-    is_zeroed = _SECTOR[::_STRIDE] in data[::_STRIDE] and _has_zeroed_sector(data)
+    file.seek(0)
+    sampled = b"".join(block[::_STRIDE] for block in iter(partial(file.read, _BLOCK), b""))
+    if not complaint and _SECTOR[::_STRIDE] not in sampled:
+        return ""
+    file.seek(0)
+    data = file.read()
+    is_zeroed = _SECTOR in data and _has_zeroed_sector(data)
     if _FLAWS.search(complaint):
         complaint = decode(_mended(data))
         if _SPARE in complaint and not is_zeroed:

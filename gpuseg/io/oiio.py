@@ -63,8 +63,7 @@ def open_oiio(file: BinaryIO, other_kind: Callable[[], str | None]) -> list[Rast
             samples = reader.read_image(len(frames), 0, 0, spec.nchannels, spec.format)
             complaint = reader.geterror()  # a cut-off JPEG gives pixels as well as one
             if samples is not None and reader.format_name() == "jpeg":
-                file.seek(0)
-                complaint = jpeg.real_complaint(file.read(), complaint, _complaint_about)
+                complaint = jpeg.real_complaint(file, complaint, _complaint_about)
             if samples is None or complaint:
                 raise damaged(complaint)
             names = list(spec.channelnames)

@@ -196,11 +196,11 @@ def without_nodata(samples: np.ndarray, nodata: str | None) -> np.ndarray | None
         return None
     if samples.size <= _BLOCK_SAMPLES or not isinstance(samples, np.ndarray):  # a DataArray may hold a CuPy array
         return has_data(np.moveaxis(~_is_nodata(samples, value), -1, 0), samples.dtype)
-    valid = np.ones(samples.shape[:-1], bool)
+    valid = np.empty(samples.shape[:-1], bool)
 
     def mark(rows: tuple[Any, ...]) -> None:
-        if (missing := _is_nodata(samples[rows], value)).any():
-            valid[rows] = has_data(np.moveaxis(~missing, -1, 0), samples.dtype)
+        missing = _is_nodata(samples[rows], value)
+        valid[rows] = has_data(np.moveaxis(~missing, -1, 0), samples.dtype) if missing.any() else True
 
     axis = next((axis for axis in range(valid.ndim) if math.prod(samples.shape[axis + 1 :]) <= _BLOCK_SAMPLES), 0)
     step = max(_BLOCK_SAMPLES // math.prod(samples.shape[axis + 1 :]), 1)

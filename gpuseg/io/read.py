@@ -121,7 +121,7 @@ def _open(path: Paths, choice: Choice, stack: ExitStack, is_band: bool = False) 
     """Return the chosen part of a file, or of the scene whose bands are in several."""
     if not isinstance(path, list | tuple):
         with file_errors("read", _name(path)), captured_logs():
-            found = open_file(Path(_name(path)), choice, stack)
+            found = open_file(path if isinstance(path, Path) else Path(_name(path)), choice, stack)
             has_channels = is_band or choice.channels is not None
             return choose(found if isinstance(found, list) else [unnamed(found, has_channels)], choice)
     if not path:
