@@ -15,6 +15,7 @@ from benchmarks import inputs
 from gpuseg.backend import select_backend
 
 BENCHMARKS, FIGURES = pytest.StashKey[list](), pytest.StashKey[list]()
+collect_ignore = ["feature_cut.py", "train_boundaries.py"]  # scripts that import PyTorch, which is optional
 
 
 def pytest_addoption(parser):
