@@ -31,19 +31,20 @@ def save(path, data, driver="GTiff", **options):
 def save_ome_set(volume, companion=None):
     """Write each slice of a ``uint16`` volume to a file of its own: 0.tif, 1.tif and so on.
 
-    With the name of a ``companion``, the metadata are in that file alone.
+    With the name of a ``companion``, the metadata are in that file alone. It may be 0.tif.
     """
     depth, rows, columns = volume.shape
     planes = [f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{z}.tif">{z}</UUID></TiffData>' for z in range(depth)]
     sizes = f'DimensionOrder="XYZCT" Type="uint16" SizeX="{columns}" SizeY="{rows}" SizeZ="{depth}" SizeC="1" SizeT="1"'
     steps = " ".join(f'PhysicalSize{axis}="3"' for axis in "XYZ")
     body = f"<Image><Pixels {sizes} {steps}>{''.join(planes)}</Pixels></Image>"
+    first = body if companion == "0.tif" else None
     if companion:
         other = body.replace(".tif", "-other.tif")
         Path(companion).write_text(f'<OME xmlns="urn:ome" UUID="all">{other}{body}</OME>')
         body = f'<BinaryOnly MetadataFile="{companion}" UUID="all"/>'
     for z, plane in enumerate(volume):
-        text = f'<?xml version="1.0"?><OME UUID="{z}">{body}</OME>'
+        text = f'<?xml version="1.0"?><OME UUID="{z}">{first if first and not z else body}</OME>'
         tifffile.imwrite(f"{z}.tif", plane, description=text, metadata=None)
 
 

@@ -176,7 +176,7 @@ def test_time_need_not_be_a_files_first_axis():
     assert_array_equal(written("second.ome.tif")[0], written("first.ome.tif")[0])
 
 
-@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+@pytest.mark.parametrize("companion", [None, "a.companion.ome", "0.tif"])
 def test_a_changed_file_of_an_ome_set_is_a_changed_input(companion):
     save_ome_set(SERIES[0, :, 0], companion)
     run("felzenszwalb 0.tif -o labels.tif")
@@ -192,7 +192,7 @@ def test_a_changed_file_of_an_ome_set_is_a_changed_input(companion):
     assert read_image("labels.tif").spacing == (6, 3, 3)
 
 
-@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+@pytest.mark.parametrize("companion", [None, "a.companion.ome", "0.tif"])
 def test_a_folders_ome_set_is_segmented_once(companion):
     save_ome_set(SERIES[0, :, 0].astype("u2"), companion)
     save("other.tif", bands(1))

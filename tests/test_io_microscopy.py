@@ -164,10 +164,11 @@ def test_each_series_has_its_own_spacing():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("companion", [None, "a.companion.ome"])
+@pytest.mark.parametrize("companion", [None, "a.companion.ome", "0.tif"])
 def test_an_ome_set_of_several_files(companion):
     save_ome_set(DATA[0, :2, 0], companion)
     assert read_image("1.tif").spacing == (3, 3, 3)
+    assert_array_equal(read_both_ways("1.tif").pixels, DATA[0, :2, 0])
     assert_array_equal(read_both_ways("0.tif").pixels, DATA[0, :2, 0])
     assert_array_equal(read_both_ways("0.tif", page=1).pixels, DATA[0, 1, 0])
     Path("1.tif").unlink()

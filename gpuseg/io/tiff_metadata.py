@@ -44,7 +44,7 @@ def check_planes(tiff: Any) -> None:
 
 
 def open_with_companion(path: Path, file: Any, stack: ExitStack) -> tuple[Any, list[Path]]:
-    """Open a TIFF. If its OME metadata are in an XML file, it gets those of its own images, and that file is listed."""
+    """Open a TIFF. If its OME metadata are in another file, it gets those of its own images, and that is listed."""
     from xml.etree import ElementTree
 
     import tifffile
@@ -54,9 +54,16 @@ def open_with_companion(path: Path, file: Any, stack: ExitStack) -> tuple[Any, l
         return tiff, []
     named = ElementTree.fromstring(description).iterfind("{*}BinaryOnly")
     companion = path.resolve().parent.joinpath(*(each.get("MetadataFile", "") for each in named))
-    if companion.suffix.lower() not in (".ome", ".xml") or not companion.is_file():
+    if not companion.is_file():
         return tiff, []
-    root = ElementTree.parse(companion).getroot()
+    if companion.suffix.lower() in (".ome", ".xml"):
+        root = ElementTree.parse(companion).getroot()
+    else:
+        with tifffile.TiffFile(companion) as master:
+            root = ElementTree.fromstring(master.ome_metadata or "<OME/>")
+        root.set("UUID", "master")  # tifffile would look for the planes with the master's UUID in this file
+        if root.find("{*}Image") is None:
+            return tiff, []
     for image in root.findall("{*}Image"):
         if path.resolve().name not in _file_names(image):
             root.remove(image)
