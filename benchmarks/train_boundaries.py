@@ -2,8 +2,8 @@
 
     python -m benchmarks.train_boundaries BSDS_FOLDER
 
-It learns from the borders that come up while the train split's regions are merged, and from synthetic pictures of plain
-objects. The merges follow the weights that are in place, so each run refines them. It needs PyTorch.
+It learns from the borders that come up while the train split's regions are merged, and from synthetic cells, coasts
+and volumes. The merges follow the weights that are in place, so each run refines them. It needs PyTorch.
 """
 
 import argparse
@@ -37,10 +37,12 @@ def photographs(samples, rng):
         yield image, truths, 1.0
         if number % 3 == 0:
             yield (image @ [0.299, 0.587, 0.114]).round().astype(np.uint8), truths, 0.7
-        if number % 2 == 1:
-            factor = 4 if number % 4 == 1 else 2
+        if number % 3:
+            factor = (2, 4, 3, 4)[number % 4]
             larger = [truth.repeat(factor, 0).repeat(factor, 1) for truth in truths]
             yield enlarged(image, factor, rng), larger, 0.8
+        else:  # as a coarse band is resampled
+            yield image.repeat(2, 0).repeat(2, 1), [truth.repeat(2, 0).repeat(2, 1) for truth in truths], 0.6
 
 
 def plain_objects(count, rng, side=256):
@@ -77,6 +79,33 @@ def plain_objects(count, rng, side=256):
         yield image if rng.random() < 0.75 else 255 - image, [truth + 1], 1.05
 
 
+def coasts(count, rng, side=384):
+    """Yield water and land with a long, winding shore. The land is a patchwork, and often has a belt along the shore."""
+
+    def field(sigma):
+        noise = ndimage.gaussian_filter(rng.normal(size=(side, side)), sigma)
+        return noise / noise.std()
+
+    for _ in range(count):
+        scale = np.exp(rng.uniform(np.log(8), np.log(40)))
+        is_land = field(scale) + 0.4 * field(scale / 3) + 0.1 * field(scale / 9) > rng.uniform(-0.7, 0.7)
+        seeds = rng.random((side, side)) < np.exp(rng.uniform(np.log(3e-4), np.log(3e-3)))
+        rows, columns = ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True)
+        plots = rows * side + columns
+        is_belt = ndimage.distance_transform_edt(is_land) < rng.uniform(-3, 8) + 2 * field(scale / 2)
+        water, land, belt = rng.uniform(30, 170, (3, 1)) + rng.normal(0, 25, (3, 3))
+        colours = land + rng.uniform(3, 25) * (rng.normal(size=(side**2, 1)) + rng.normal(0, 0.4, (side**2, 3)))
+        ground = np.where(is_belt[..., None], belt, colours[plots]) + rng.uniform(0, 6) * field(1)[..., None]
+        light = np.where(is_land[..., None], ground, water + rng.uniform(0, 5) * field(40)[..., None])
+        light = ndimage.gaussian_filter(light, rng.uniform(0.3, 1.3), axes=(0, 1)) + rng.normal(0, 1.5, light.shape)
+        pieces = np.where(is_land, ndimage.label(is_land)[0], ndimage.label(~is_land)[0] + side**2)
+        truth = np.unique(pieces, return_inverse=True)[1].reshape(side, side)
+        # One annotator in three outlines the plots too.
+        parts = np.unique(np.where(is_land & ~is_belt, plots + 2 * side**2, pieces), return_inverse=True)[1]
+        image = light.round().clip(0, 255).astype(np.uint8)
+        yield image if rng.random() < 0.75 else image[..., 1], [truth, truth, parts.reshape(side, side)], 0.5
+
+
 def plain_volumes(count, rng):
     """Yield blurred, noisy balls and boxes. The shells that a blur leaves along their surfaces are no objects."""
     for _ in range(count):
@@ -90,7 +119,7 @@ def plain_volumes(count, rng):
         shades = rng.permutation(np.linspace(20, rng.uniform(150, 240), 12))
         light = ndimage.gaussian_filter(shades[truth], max(rng.uniform(-0.7, 1.8), 0))
         volume = (light + rng.normal(0, rng.uniform(1, 12), shape)).round().clip(0, 255).astype(np.uint8)
-        yield volume[..., None], [truth + 1], 0.075
+        yield volume[..., None], [truth + 1], 0.12
 
 
 def borders_met(image, truths, weight, rng):
@@ -141,7 +170,12 @@ def fit(rows):
 
 def gather(folder):
     rng = np.random.default_rng(0)
-    pictures = chain(photographs(load_split(folder, "train"), rng), plain_objects(200, rng), plain_volumes(150, rng))
+    pictures = chain(
+        photographs(load_split(folder, "train"), rng),
+        plain_objects(200, rng),
+        coasts(100, rng),
+        plain_volumes(150, rng),
+    )
     return np.concatenate([borders_met(*picture, rng) for picture in pictures])
 
 

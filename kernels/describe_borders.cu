@@ -98,22 +98,24 @@ describe_borders(i64 count, const int* live, const int* ends, const i64* border_
     const double per_small = 1.0 / (max(small[CELLS], 1LL) * VALUE_STEPS);
     const double per_large = 1.0 / (max(large[CELLS], 1LL) * VALUE_STEPS);
     const double to_ratio = (double)VALUE_STEPS / RATIO_STEPS;
-    small += CELL_SUMS, large += CELL_SUMS;
-    double slopes[2], grain[2][2];
-    for (int side = 0; side < 2; ++side) {
-        const i64* cues = side ? large : small;
-        const double per = side ? per_large : per_small;
-        slopes[side] = cues[SLOPE] * per + 0.5;
-        grain[side][0] = cues[GRAIN] * per * to_ratio, grain[side][1] = cues[GRAIN + 1] * per * to_ratio;
-        *out++ = (float)(cues[CONTRAST] * per * to_ratio + 0.05);
-        *out++ = (float)slopes[side];
-        *out++ = (float)(cues[RIDGE] * per + 0.1);
-        *out++ = (float)(grain[side][0] * grain[side][0] + grain[side][1] * grain[side][1] + 0.002);
+    for (int coarse = 0; coarse < 2; ++coarse) {
+        double slopes[2], grain[2][2];
+        for (int side = 0; side < 2; ++side) {
+            const i64 *own = side ? large : small, *cues = own + (coarse ? COARSE_SUMS : CELL_SUMS);
+            const double per = 1.0 / (max(own[coarse ? COARSE_CELLS : CELLS], 1LL) * VALUE_STEPS);
+            slopes[side] = cues[SLOPE] * per + 0.5;
+            grain[side][0] = cues[GRAIN] * per * to_ratio, grain[side][1] = cues[GRAIN + 1] * per * to_ratio;
+            *out++ = (float)(cues[CONTRAST] * per * to_ratio + 0.05);
+            *out++ = (float)slopes[side];
+            *out++ = (float)(cues[RIDGE] * per + 0.1);
+            *out++ = (float)(grain[side][0] * grain[side][0] + grain[side][1] * grain[side][1] + 0.002);
+        }
+        const double turn = grain[0][0] - grain[1][0], twist = grain[0][1] - grain[1][1];
+        *out++ = (float)(turn * turn + twist * twist + 0.002);
+        *out++ = (float)(fmax(slopes[0], slopes[1]) / fmin(slopes[0], slopes[1]));
     }
-    const double turn = grain[0][0] - grain[1][0], twist = grain[0][1] - grain[1][1];
-    *out++ = (float)(turn * turn + twist * twist + 0.002);
-    *out++ = (float)(fmax(slopes[0], slopes[1]) / fmin(slopes[0], slopes[1]));
 
+    small += CELL_SUMS, large += CELL_SUMS;
     const float per_pair = (float)(sqrt(per_small * per_large) * (VALUE_STEPS * 1048576.0 / measures[4]));
     const int *mine = histograms + a * bins, *theirs = histograms + b * bins;
     double unlike[3] = {0, 0, 0}, apart[3] = {0, 0, 0}, own_level[3] = {0, 0, 0}, other_level[3] = {0, 0, 0};

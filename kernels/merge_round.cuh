@@ -2,7 +2,7 @@
 #pragma once
 #include "region_sums.cuh"
 
-[[maybe_unused]] constexpr int FEATURES = 60;
+[[maybe_unused]] constexpr int FEATURES = 70;
 [[maybe_unused]] constexpr int PRICE_STEPS = 65536;
 [[maybe_unused]] constexpr int PRICE_ZERO = 1073741824;  // prices are stored with this added, so that none is negative
 

@@ -11,10 +11,13 @@
 [[maybe_unused]] constexpr int RATIO_STEPS = 512;  // of contrast and grain
 [[maybe_unused]] constexpr int VALUE_STEPS = 8;
 
-// A region's sums: its pixels, its cells, each column of its cells, and each plane's squares.
+// A region's sums: its pixels; its cells' cues at a coarse level, and their number; and at the finest level, the
+// number of its cells, each column of them, and each plane's squares.
 [[maybe_unused]] constexpr int SIZE = 0;
-[[maybe_unused]] constexpr int CELLS = 1;
-[[maybe_unused]] constexpr int CELL_SUMS = 2;
+[[maybe_unused]] constexpr int COARSE_SUMS = 1;
+[[maybe_unused]] constexpr int COARSE_CELLS = 6;
+[[maybe_unused]] constexpr int CELLS = 7;
+[[maybe_unused]] constexpr int CELL_SUMS = 8;
 
 // A region's histograms: BINS for each plane, and for a colour picture, JOINT_BINS of whole colours.
 [[maybe_unused]] constexpr int BINS = 24;

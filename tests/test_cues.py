@@ -167,7 +167,8 @@ def test_region_graph_against_counting(backend):
     sums, outlines, histograms = map(CPU.adopt, (graph.sums, graph.outlines, graph.histograms))
     for label in range(1, 6):
         own = cells[labels == label]
-        assert_array_equal(sums[label], [len(own), len(own), *own.sum(axis=0), *(own[:, 5:] ** 2).sum(axis=0)])
+        totals = own.sum(axis=0)  # with one level, that is the coarse one too
+        assert_array_equal(sums[label], [len(own), *totals[:5], len(own), len(own), *totals, *(own[:, 5:] ** 2).sum(0)])
         around = expected[(np.array(pairs) == label).any(axis=1), :6].sum(axis=0)
         assert_allclose(outlines[label] / region_graph.FACE_STEPS, around, rtol=1e-3)
         grey = histograms[label, : region_graph.BINS]

@@ -55,3 +55,14 @@ def test_start_label_and_refusals():
     with pytest.raises(ValueError, match=r"n_segments=257.*at most 256"):
         down(QUADRANTS, 257, channel_axis=None, mask=QUADRANT_LABELS == 1)
     assert_array_equal(down(QUADRANTS, 3, channel_axis=None, mask=QUADRANT_LABELS == 0), 0)
+
+
+@pytest.mark.parametrize(("n_segments", "finenesses"), [(150, [1]), (250, [1, 1 / 4])])
+def test_many_segments_start_finer_if_one_region_takes_most_of_the_image(n_segments, finenesses):
+    def finer(fineness):
+        tried.append(fineness)
+        return np.minimum(np.arange(1, 901, dtype=np.int32), 300 if fineness == 1 else 800).reshape(30, 30)
+
+    tried, picture = [], open_picture(scene(np.random.default_rng(0), (30, 30)), -1, None, None, "cpu")
+    assert merge_down(picture, n_segments, finer).max() == n_segments
+    assert tried == finenesses

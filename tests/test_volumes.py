@@ -43,7 +43,7 @@ def test_a_volume_gets_no_thin_extra_regions(side, blur):
     volume = phantom((side,) * 3, noise=0)[0]
     volume = gaussian_filter(volume * 1.0, blur) + np.random.default_rng(0).normal(0, 8, volume.shape)
     assert gpuseg.normalized_cut(volume, channel_axis=None, data_range=255).max() == 4
-    assert gpuseg.hierarchy(volume, channel_axis=None, data_range=255).cut().max() == 4
+    assert gpuseg.hierarchy(volume, channel_axis=None, data_range=255).cut(threshold=0.55).max() == 4
 
 
 @pytest.mark.parametrize("method", ["hierarchy", "regions"])

@@ -11,6 +11,8 @@ from gpuseg.twins._region_sums import (
     CELL_CUES,
     CELL_SUMS,
     CELLS,
+    COARSE_CELLS,
+    COARSE_SUMS,
     CONTRAST,
     FEATURES,
     GIVEN,
@@ -150,18 +152,25 @@ def describe_borders(
 
         per_small = 1.0 / (max(sums[at(small + CELLS)], 1) * VALUE_STEPS)
         per_large = 1.0 / (max(sums[at(large + CELLS)], 1) * VALUE_STEPS)
-        small, large, turn, twist, least_slope, most_slope = small + CELL_SUMS, large + CELL_SUMS, 0.0, 0.0, np.inf, 0.0
-        for side in range(2):
-            cues, per = large if side else small, per_large if side else per_small
-            slope = sums[at(cues + SLOPE)] * per + 0.5
-            cosine, sine = sums[at(cues + GRAIN)] * per * to_ratio, sums[at(cues + GRAIN + 1)] * per * to_ratio
-            features[at(out)] = sums[at(cues + CONTRAST)] * per * to_ratio + 0.05
-            features[at(out + 1)] = slope
-            features[at(out + 2)] = sums[at(cues + RIDGE)] * per + 0.1
-            features[at(out + 3)] = cosine * cosine + sine * sine + 0.002
-            turn, twist, out = cosine - turn, sine - twist, out + 4
-            least_slope, most_slope = min(least_slope, slope), max(most_slope, slope)
+        for coarse in range(2):
+            turn, twist, least_slope, most_slope = 0.0, 0.0, np.inf, 0.0
+            for side in range(2):
+                region = large if side else small
+                cues = region + (COARSE_SUMS if coarse else CELL_SUMS)
+                per = 1.0 / (max(sums[at(region + (COARSE_CELLS if coarse else CELLS))], 1) * VALUE_STEPS)
+                slope = sums[at(cues + SLOPE)] * per + 0.5
+                cosine, sine = sums[at(cues + GRAIN)] * per * to_ratio, sums[at(cues + GRAIN + 1)] * per * to_ratio
+                features[at(out)] = sums[at(cues + CONTRAST)] * per * to_ratio + 0.05
+                features[at(out + 1)] = slope
+                features[at(out + 2)] = sums[at(cues + RIDGE)] * per + 0.1
+                features[at(out + 3)] = cosine * cosine + sine * sine + 0.002
+                turn, twist, out = cosine - turn, sine - twist, out + 4
+                least_slope, most_slope = min(least_slope, slope), max(most_slope, slope)
+            features[at(out)] = turn * turn + twist * twist + 0.002
+            features[at(out + 1)] = most_slope / least_slope
+            out += 2
 
+        small, large = small + CELL_SUMS, large + CELL_SUMS
         per_pair = np.float32(math.sqrt(per_small * per_large) * (VALUE_STEPS * 1048576.0 / measures[4]))
         for i in range(bins):
             product = np.float32(histograms[at(a * bins + i)]) * np.float32(histograms[at(b * bins + i)])
@@ -195,19 +204,17 @@ def describe_borders(
             for i in range(JOINT_BINS):
                 overlap = np.int32(overlap + overlaps[at(planes * BINS + i)])
             joint = _unlikeness(overlap)
-        features[at(out)] = turn * turn + twist * twist + 0.002
-        features[at(out + 1)] = most_slope / least_slope
-        features[at(out + 2)] = unlike_light / lights + 0.02
-        features[at(out + 3)] = unlike_chroma + 0.01
-        features[at(out + 4)] = unlike_texture + 0.02
-        features[at(out + 5)] = joint + 0.02
-        features[at(out + 6)] = 0.65 * colour + 0.35 * unlike_texture + 0.001
-        features[at(out + 7)] = apart_light + 9
-        features[at(out + 8)] = apart_chroma + 4
-        features[at(out + 9)] = apart_texture + 4
-        features[at(out + 10)] = min(min(own_light, other_light) / lights, 65025.0) + 2500
-        features[at(out + 11)] = min(own_chroma, other_chroma) + 100
-        features[at(out + 12)] = least_texture + 25
-        features[at(out + 13)] = min(small_variance, large_variance) + 9
-        features[at(out + 14)] = max(small_variance, large_variance) + 9
-        features[at(out + 15)] = (apart_light + apart_chroma + 1) / (large_variance + 0.25 * small_variance + 9)
+        features[at(out)] = unlike_light / lights + 0.02
+        features[at(out + 1)] = unlike_chroma + 0.01
+        features[at(out + 2)] = unlike_texture + 0.02
+        features[at(out + 3)] = joint + 0.02
+        features[at(out + 4)] = 0.65 * colour + 0.35 * unlike_texture + 0.001
+        features[at(out + 5)] = apart_light + 9
+        features[at(out + 6)] = apart_chroma + 4
+        features[at(out + 7)] = apart_texture + 4
+        features[at(out + 8)] = min(min(own_light, other_light) / lights, 65025.0) + 2500
+        features[at(out + 9)] = min(own_chroma, other_chroma) + 100
+        features[at(out + 10)] = least_texture + 25
+        features[at(out + 11)] = min(small_variance, large_variance) + 9
+        features[at(out + 12)] = max(small_variance, large_variance) + 9
+        features[at(out + 13)] = (apart_light + apart_chroma + 1) / (large_variance + 0.25 * small_variance + 9)

@@ -23,8 +23,9 @@ BLOCKS = 2
 #: The price rises with the pair's size to this power, plus so much for each unit of compactness.
 SIZE_POWER, SIZE_POWER_GAIN = 2.3, 0.5
 UNLIKENESS_POWER = 1.0
+VOLUME_GAIN = 3.0  # a volume's feature is its share to the power 5 / 8, and its noise leaves more small parts
 #: Beyond this many times the mean size, the price rises steeply whatever the border is like.
-LARGEST, STEEPNESS = 2.7, 40
+LARGEST, STEEPNESS = 2.4, 40
 
 
 def even_regions(picture: Picture, count: int, compactness: float, start_label: int) -> Array:
@@ -32,7 +33,8 @@ def even_regions(picture: Picture, count: int, compactness: float, start_label: 
     may_shrink = len(picture.shape) == 2 and present > 0
     sketch = sketch_of(picture, max(CELLS_EACH * count * pixels / present, FEWEST_CELLS) if may_shrink else math.inf)
     parts = at_least(backend, _parts(picture, sketch, count, present), count)
-    graph, cost = graph_of(picture, sketch, parts), _cost(count, compactness)
+    graph = graph_of(picture, sketch, parts)
+    cost = _cost(count, compactness, graph.is_volume)
     if parts.shape == picture.shape:
         return merged_to(backend, parts, graph, cost, count, start_label)
     # Moving the borders leaves a few crumbs, which join the regions that enfold them.
@@ -52,8 +54,9 @@ def _parts(picture: Picture, sketch: Sketch, count: int, present: int) -> Array:
     return split_by_grid(backend, labels, region_sizes(backend, labels) > each * LARGEST_PART, sides)
 
 
-def _cost(count: int, compactness: float) -> Cost:
+def _cost(count: int, compactness: float, is_volume: bool) -> Cost:
     power = SIZE_POWER + SIZE_POWER_GAIN * compactness
-    powers = {"share": power, "contact": -compactness, "unlikeness": UNLIKENESS_POWER}
-    cost = cost_of(learnt=1, constant=power * math.log(count), rise=power / 5, **powers)
+    gain, steepness = (VOLUME_GAIN, power * VOLUME_GAIN * 5 / 8) if is_volume else (1, power)
+    powers = {"share": power * gain, "contact": -compactness, "unlikeness": UNLIKENESS_POWER}
+    cost = cost_of(learnt=1, constant=steepness * math.log(count), rise=power / 5, **powers)
     return with_floor(cost, math.inf, STEEPNESS * math.log(count / LARGEST), merged_share=STEEPNESS)

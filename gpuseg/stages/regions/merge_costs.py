@@ -10,6 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 _ALONG_BORDER = "contrast", "slope", "light_step", "chroma_step", "texture_step"
+_INSIDE = (
+    *(f"{side}_{cue}" for side in ("small", "large") for cue in ("contrast", "slope", "ridge", "grain")),
+    *("grain_difference", "slope_ratio"),
+)
 #: In the order of ``kernels/describe_borders.cu``. A number is a level of the cue pyramid, counted from the finest one
 #: that suits the pair's size. Steps and differences are squared, and unlikeness is a squared Hellinger distance.
 FEATURES = (
@@ -27,8 +31,8 @@ FEATURES = (
     *(f"{cue}_{level}" for level in (1, 2) for cue in _ALONG_BORDER),
     *(f"{side}_outline_{cue}" for side in ("small", "large") for cue in ("contrast", "slope")),
     *(f"{cue}_3" for cue in _ALONG_BORDER),
-    *(f"{side}_{cue}" for side in ("small", "large") for cue in ("contrast", "slope", "ridge", "grain")),
-    *("grain_difference", "slope_ratio"),
+    *_INSIDE,
+    *(f"coarse_{name}" for name in _INSIDE),
     *("light_unlikeness", "chroma_unlikeness", "texture_unlikeness", "joint_unlikeness", "unlikeness"),
     *("light_difference", "chroma_difference", "texture_difference", "least_light", "least_chroma", "least_texture"),
     *("least_variance", "most_variance"),
@@ -42,9 +46,16 @@ WEIGHTS_FILE = Path(__file__).with_name("boundary_weights.txt")
 SHARE_POWER = 0.75
 #: At a price of 0, a hierarchy's cut is at its best on photographs.
 OFFSET = -0.25
-#: A plain object's price is at least 0 once it differs from what enfolds it by STANDS_OUT standard deviations, and
-#: the slope across its border is STEEPER times that around it. More of one makes up for less of the other.
-STANDS_OUT, STEEPER = 2.1, 3.9
+#: What makes a plain object: each feature's power, and its value in an object whose price is just 0. More of one makes
+#: up for less of another. The object stands out, is enfolded and compact, and its surroundings are smooth.
+PLAIN_OBJECT = {
+    "standing_out": (12, 3.1),
+    "contact": (36, 1.0),
+    "thickness": (36, 1.0),
+    "small_elongation": (-8, 32.0),
+    "large_slope": (-7, 1.9),
+    "large_contrast": (-7, 0.34),
+}
 STANDING_CEILING = 0.25  # so that specks do not outrank the main objects of a photograph
 
 
@@ -76,8 +87,8 @@ def with_floor(cost: Cost, ceiling: float, constant: float, **powers: float) -> 
 
 def keeping_plain_objects(cost: Cost) -> Cost:
     """Add the floor that keeps an object which stands out from its surroundings, however small its share."""
-    powers = {"standing_out": 6, "slope_0": 9, "large_slope": -9, "contact": 12, "thickness": 36}
-    return with_floor(cost, STANDING_CEILING, -12 * np.log(STANDS_OUT) - 9 * np.log(STEEPER), **powers)
+    constant = -sum(power * np.log(value) for power, value in PLAIN_OBJECT.values())
+    return with_floor(cost, STANDING_CEILING, constant, **{name: power for name, (power, _) in PLAIN_OBJECT.items()})
 
 
 @cache

@@ -11,6 +11,7 @@ from gpuseg.inputs.picture import without_constant_channels
 from gpuseg.stages.filters.cues import MOST_LEVELS, find_cues
 from gpuseg.stages.filters.sketch import Sketch, compressed
 from gpuseg.stages.merging.lookup import lookup
+from gpuseg.stages.regions.borders import region_sizes
 from gpuseg.stages.regions.leaves import MIN_SIZE, present_pixels, sketch_for
 from gpuseg.stages.regions.merge_costs import object_cost
 from gpuseg.stages.regions.merge_tree import root_labels
@@ -19,6 +20,8 @@ from gpuseg.stages.regions.region_graph import RegionGraph, region_graph
 from gpuseg.stages.regions.splitting import at_least
 
 FINENESSES = (1, 1 / 4, 1 / 16, 1 / 64)
+#: From so many segments on, a region with this share of the image is divided, unless it outlasts this fineness.
+MANY_SEGMENTS, GIANT_SHARE, FINEST_FOR_GIANTS = 200, 1 / 3, 1 / 16
 FINEST_LEVELS, FINEST_CELLS = 4, 4 * 4096  # these levels judge all pairs of regions in a picture of up to this size
 
 #: Makes ``int32`` labels of connected regions: from 1 in raster order, and 0 where left out. It is given a number
@@ -36,7 +39,7 @@ def merge_down(
     backend = picture.backend
     with backend.active():
         n_segments = check_n_segments(picture, n_segments)
-        labels = enough_regions(backend, finer, n_segments)
+        labels = enough_regions(backend, finer, n_segments, divides_giants=True)
         if (found := int(labels.max())) <= n_segments:  # host sync: one count
             return lookup(backend, root_labels(backend, backend.xp.arange(found + 1, dtype="i4"), start_label), labels)
         picture = without_constant_channels(picture)
@@ -68,13 +71,23 @@ def count_present(picture: Picture) -> int:
     return math.prod(picture.shape) if picture.complete else int(present_pixels(picture).sum())  # host sync: one count
 
 
-def enough_regions(backend: Backend, finer: Finer, wanted: int) -> Array:
+def enough_regions(backend: Backend, finer: Finer, wanted: int, divides_giants: bool = False) -> Array:
     """Return labels with at least ``wanted`` regions, or none if no pixel is present.
 
     Where ``finer`` cannot make enough, as on a flat image, its regions are split along a grid.
+    With ``divides_giants``, hundreds of regions of which one takes much of the image are too few as well.
     """
     for fineness in FINENESSES:
         labels = finer(fineness)
-        if not 0 < int(labels.max()) < wanted:  # host sync: one count
+        if 0 < int(labels.max()) < wanted:  # host sync: one count
+            continue
+        if not (
+            divides_giants and wanted >= MANY_SEGMENTS and fineness > FINEST_FOR_GIANTS and _has_giant(backend, labels)
+        ):
             return labels
     return at_least(backend, labels, wanted)
+
+
+def _has_giant(backend: Backend, labels: Array) -> bool:
+    sizes = region_sizes(backend, labels)[1:]
+    return bool((sizes > GIANT_SHARE * sizes.sum()).any())  # host sync: one flag

@@ -85,7 +85,9 @@ def coarse_graph(merger: Merger, axes: int) -> Coarse:
     links = length * (np.exp(-SHARPNESS * np.maximum(odds, 0)) + LEAST_AFFINITY + SPECK_AFFINITY * tininess)
     # A rim may stand out on one side, but it is cheap to merge on the other.
     is_plain = np.isin(nodes, smaller[standing >= 0]) & ~np.isin(nodes, smaller[price < 0])
-    links = np.where(is_plain[smaller], np.minimum(links, PLAIN_NCUT * loops[smaller]), links)
+    # However long a clear boundary is, as a winding shore, it is no dearer to cut than a plain object.
+    most = PLAIN_NCUT * loops[smaller] * np.exp(-SHARPNESS * price.clip(0, 5))
+    links = np.where(is_plain[smaller] | ((price >= 0) & (standing < 0)), np.minimum(links, most), links)
     places = np.concatenate([a, b, nodes]), np.concatenate([b, a, nodes])
     return Coarse(
         regions,

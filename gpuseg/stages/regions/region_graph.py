@@ -23,6 +23,7 @@ SIZE, CELLS, CELL_SUMS, BINS, JOINT_BINS, LENGTH, GIVEN, LEVEL_SUMS, LEVEL_CUES 
     constant("region_sums.cuh", name)
     for name in ("SIZE", "CELLS", "CELL_SUMS", "BINS", "JOINT_BINS", "LENGTH", "GIVEN", "LEVEL_SUMS", "LEVEL_CUES")
 )
+COARSE_SUMS, COARSE_LEVEL = constant("region_sums.cuh", "COARSE_SUMS"), 2
 BAND_RANGE, CHROMA_RANGE, TEXTURE_RANGE = (0, 255), (-127 * CHROMA_GAIN, 153 * CHROMA_GAIN), (0, 96)
 #: The centres of the joint histogram's bins, in lightness and in each chroma. Colours crowd near grey.
 JOINT_CENTRES = (20, 75, 128, 180, 235), (-90, -20, 20, 120), (-130, -45, 0, 45, 110, 220)
@@ -88,6 +89,10 @@ def region_graph(
         sums[:, SIZE] = region_sizes(backend, labels, regions)
         if cues:
             _sum_cells(backend, _at_cells(backend, labels, cues.shape), cues.level(0), lights, bits, sums, histograms)
+            coarse = cues.level(min(COARSE_LEVEL, levels - 1))
+            values = xp.moveaxis(coarse[..., :CELL_CUES], -1, 0).astype(np.int32, order="C")
+            owners = _at_cells(backend, labels, coarse.shape[:-1])
+            sums[:, COARSE_SUMS:CELLS] = region_sums(backend, owners, regions, values)
 
     def find_borders() -> tuple[Crossings, Array, Array]:
         found = _crossings_within(backend, labels, 1, groups)
