@@ -42,7 +42,7 @@ def photographs(samples, rng):
             larger = [truth.repeat(factor, 0).repeat(factor, 1) for truth in truths]
             yield enlarged(image, factor, rng), larger, 0.8
         else:  # as a coarse band is resampled
-            yield image.repeat(2, 0).repeat(2, 1), [truth.repeat(2, 0).repeat(2, 1) for truth in truths], 0.6
+            yield image.repeat(2, 0).repeat(2, 1), [each.repeat(2, 0).repeat(2, 1) for each in truths], 0.6
 
 
 def plain_objects(count, rng, side=256):
@@ -80,7 +80,7 @@ def plain_objects(count, rng, side=256):
 
 
 def coasts(count, rng, side=384):
-    """Yield water and land with a long, winding shore. The land is a patchwork, and often has a belt along the shore."""
+    """Yield water and land with a long, winding shore. The land is a patchwork, often with a belt along it."""
 
     def field(sigma):
         noise = ndimage.gaussian_filter(rng.normal(size=(side, side)), sigma)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
+from skimage.segmentation import slic
 from sklearn import cluster as theirs
 
 import gpuseg
@@ -51,6 +52,10 @@ def opencv_filter(scene):
 
 def skimage_cut(scene):
     return partial(SKIMAGE_CUT.run, scene.rgb)
+
+
+def skimage_slic(scene):
+    return partial(slic, scene.rgb, 100)
 
 
 def grey_graph(scene):
@@ -177,6 +182,7 @@ JOBS = [
     ),
     Job("image_eigenvectors", beside(on_image(image_eigenvectors, 8), skimage=skimage_cut), 40_000, kinds=FEW),
     Job("hierarchy", beside(on_image(gpuseg.hierarchy), OpenCV=opencv_graph)),
+    Job("superpixels", beside(on_image(gpuseg.superpixels, 100), skimage=skimage_slic)),
     Job("Hierarchy.cut", further_cut, starts_cold=False),
     Job("Hierarchy.contours", contours, starts_cold=False),
     Job(
