@@ -13,7 +13,7 @@ from gpuseg.inputs import DataRange, Picture, open_picture
 from gpuseg.inputs.picture import take_map, without_constant_channels
 from gpuseg.methods.nodes import check_min_size, region_bytes
 from gpuseg.stages.merging.lookup import lookup
-from gpuseg.stages.regions.borders import crossings, distinct_pairs, region_boxes
+from gpuseg.stages.regions.borders import crossings, distinct_pairs
 from gpuseg.stages.regions.leaves import MIN_SIZE, fine_regions, given_regions, present_pixels, sketch_for
 from gpuseg.stages.regions.markers import grow_markers
 from gpuseg.stages.regions.merge_costs import given_boundaries_cost, object_cost
@@ -21,6 +21,9 @@ from gpuseg.stages.regions.merge_down import graph_of
 from gpuseg.stages.regions.merge_tree import PRICE_STEPS, PRICE_ZERO, MergeTree
 from gpuseg.stages.regions.merger import merge_tree
 from gpuseg.stages.regions.splitting import split_to
+from gpuseg.stages.tallies.columns import columns_of
+from gpuseg.stages.tallies.runs import Stack
+from gpuseg.stages.tallies.tally import Tally
 
 #: A merge's strength rises from 0 to 1 with its price. It is 0.5 at a price of 0, and 0.85 at this price.
 SPREAD = 3.0
@@ -166,9 +169,13 @@ class Hierarchy:
         """
         from gpuseg.stages.regions.dendrogram import enclose  # imports Numba
 
-        boxes = np.empty((self.n_leaves + len(self._linkage), 2 * self._leaves.ndim), np.int64)
-        with self._backend.active():
-            boxes[: self.n_leaves] = CPU.adopt(region_boxes(self._backend, self._leaves, self.n_leaves + 1))[1:]
+        backend, count, axes = self._backend, self.n_leaves, self._leaves.ndim
+        boxes = np.empty((count + len(self._linkage), 2 * axes), np.int64)
+        with backend.active():
+            tally = Tally(backend, count, axes, 0, ["bbox"])
+            tally.add(Stack(backend, self._leaves[(None,) * (4 - axes)], 1, np.array([0, count])), None, None)
+            sides = columns_of(tally, backend.xp.arange(count), ["bbox"], (1,) * axes, [])
+            boxes[:count] = CPU.adopt(backend.xp.stack(list(sides.values()), axis=1))
         enclose(self._linkage[:, :2].astype(np.int64), boxes)
         return boxes
 

@@ -56,21 +56,6 @@ def region_sizes(backend: Backend, labels: Array, regions: int | None = None) ->
     return region_sums(backend, labels, regions, backend.xp.empty((0, labels.size), np.int32))[:, 0]
 
 
-def region_boxes(backend: Backend, labels: Array, regions: int) -> Array:
-    """Return each ``int32`` label's starts along the axes, and then its stops, as ``(regions, 2 * axes)``."""
-    xp, flat = backend.xp, labels.ravel()
-    begins = xp.ones(labels.shape, bool)
-    xp.not_equal(labels[..., 1:], labels[..., :-1], out=begins[..., 1:])
-    first = backend.flatnonzero(begins)  # host sync: one count
-    last, owner = xp.concatenate([first[1:], xp.full(1, labels.size, np.int64)]) - 1, flat.take(first)
-    starts, stops = xp.full((labels.ndim, regions), labels.size, np.int32), xp.zeros((labels.ndim, regions), np.int32)
-    for axis, length in enumerate(labels.shape):  # the runs along the last axis are far fewer than the pixels
-        stride = math.prod(labels.shape[axis + 1 :])
-        xp.minimum.at(starts[axis], owner, (first // stride % length).astype(np.int32))
-        xp.maximum.at(stops[axis], owner, (last // stride % length + 1).astype(np.int32))
-    return xp.concatenate([starts, stops]).T
-
-
 def crossings(backend: Backend, labels: Array, connectivity: int) -> Crossings:
     """Return where ``int32`` labels change between neighbours. Label 0 is left out, and borders on nothing."""
     xp, offsets = backend.xp, forward_offsets(labels.ndim, connectivity)

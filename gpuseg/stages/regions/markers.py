@@ -10,7 +10,7 @@ from gpuseg.backend import Array, Backend
 from gpuseg.stages.merging.lookup import lookup
 from gpuseg.stages.regions.borders import crossings, distinct_pairs
 from gpuseg.stages.regions.merge_tree import MergeTree
-from gpuseg.stages.regions.region_graph import linked_labels
+from gpuseg.stages.regions.region_graph import bridges, linked_labels
 
 STEP = 5  # the distance to the nearest neighbour, in the units in which a diagonal is about 7
 UNREACHED = 2**64 - 1
@@ -35,8 +35,9 @@ def grow_markers(tree: MergeTree, leaves: Array, colours: Array, markers: Array,
         marker_of = xp.concatenate([xp.where(shared, np.int32(0), most), owners[:, 1]])
 
     ends = distinct_pairs(backend, crossings(backend, regions, 1).regions, len(leaf_of))[0]
-    if leaves.ndim > 1 and not bool(leaves.all()):  # host sync: one flag
-        ends = _with_corners(backend, regions, ends, len(leaf_of))
+    may_be_apart = leaves.ndim > 1 and not bool(leaves.all())  # host sync: one flag
+    if may_be_apart and (corners := bridges(backend, regions, regions.ndim, ends, len(leaf_of))):
+        ends = xp.concatenate([ends, distinct_pairs(backend, corners.regions, len(leaf_of))[0]])
     pairs = lookup(backend, leaf_of, ends)
     apart = backend.flatnonzero(pairs[:, 0] != pairs[:, 1])  # host sync: one count
     ends, pairs = ends.take(apart, axis=0), pairs.take(apart, axis=0)
@@ -44,13 +45,6 @@ def grow_markers(tree: MergeTree, leaves: Array, colours: Array, markers: Array,
     backend.launch("pair_distances", len(pairs), pairs, colours, colours.shape[1], gaps)
     order = backend.argsort(tree.joined_by(pairs), ties=gaps.view(np.int64))
     return lookup(backend, _flood(backend, ends.take(order, axis=0), marker_of), regions)
-
-
-def _with_corners(backend: Backend, regions: Array, sides: Array, count: int) -> Array:
-    """Add the pairs that touch at a corner, where a mask leaves no other way between them."""
-    corners = distinct_pairs(backend, crossings(backend, regions, regions.ndim).regions, count)[0]
-    parts = lookup(backend, linked_labels(backend, count, sides), corners)
-    return backend.xp.concatenate([sides, corners.take(backend.flatnonzero(parts[:, 0] != parts[:, 1]), axis=0)])
 
 
 def _divide(

@@ -101,8 +101,9 @@ def region_graph(
     jobs: list[Callable[[], Any]] = [find_borders, count_cells]
     found, ends, border = backend.map(lambda job: job(), jobs)[0]
     may_be_apart = connectivity > 1 and (groups is not None or int(sums[0, SIZE]))  # host sync: one count
-    if may_be_apart and (more := _with_bridges(backend, labels, connectivity, groups, found, ends, regions)):
-        found, (ends, border) = more, distinct_pairs(backend, more.regions, regions)
+    if may_be_apart and (more := bridges(backend, labels, connectivity, ends, regions, groups)):
+        found = Crossings(*(xp.concatenate(both) for both in zip(found, more, strict=True)))
+        ends, border = distinct_pairs(backend, found.regions, regions)
     if cues and cues.shape != labels.shape:
         _sum_missed_cells(backend, found, labels.shape, cues, bits, sums, histograms)
     border_sums = _sum_borders(backend, found, border, len(ends), labels.shape, spacing, cues)
@@ -141,23 +142,17 @@ def _crossings_within(backend: Backend, labels: Array, connectivity: int, groups
     return Crossings(*(array.take(kept, axis=0) for array in found))
 
 
-def _with_bridges(
-    backend: Backend,
-    labels: Array,
-    connectivity: int,
-    groups: Array | None,
-    sides: Crossings,
-    ends: Array,
-    regions: int,
+def bridges(
+    backend: Backend, labels: Array, connectivity: int, ends: Array, regions: int, groups: Array | None = None
 ) -> Crossings | None:
-    """Add the diagonal crossings between parts of the image that no side joins, if there are such parts."""
-    xp, part = backend.xp, linked_labels(backend, regions, ends)
+    """Return the diagonal crossings between parts of the image that ``ends`` leave apart, if there are such parts."""
+    part = linked_labels(backend, regions, ends)
     if int(part.max()) <= 1:  # host sync: one count
         return None
     every = _crossings_within(backend, labels, connectivity, groups)
-    sides_of = lookup(backend, part, every.regions)
-    bridges = xp.flatnonzero(sides_of[:, 0] != sides_of[:, 1])  # host sync: one count
-    return Crossings(*(xp.concatenate([old, new.take(bridges, axis=0)]) for old, new in zip(sides, every, strict=True)))
+    sides = lookup(backend, part, every.regions)
+    apart = backend.flatnonzero(sides[:, 0] != sides[:, 1])  # host sync: one count
+    return Crossings(*(array.take(apart, axis=0) for array in every))
 
 
 def _at_cells(backend: Backend, labels: Array, cells: tuple[int, ...]) -> Array:
